@@ -1,0 +1,11 @@
+// The meaning of each elementwise operation, for the constant folder and the interpreter alike.
+#ifndef COMPILER_IR_SCALAR_H
+#define COMPILER_IR_SCALAR_H
+
+#include "compiler/ir/ir.h"
+
+// Any OP_ELEMENTWISE operation but CALL and ASM. `operand` is the last operand's type.
+scalar_bits scalar_evaluate(ir_op op, tile_dtype result, tile_dtype operand,
+                            const scalar_bits *operands);
+
+#endif

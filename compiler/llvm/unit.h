@@ -1,0 +1,60 @@
+// One LLVM module on its way to PTX, and the scalar code that goes into it.
+#ifndef COMPILER_LLVM_UNIT_H
+#define COMPILER_LLVM_UNIT_H
+
+#include "compiler/backend.h"
+
+#include <llvm-c/Core.h>
+
+typedef struct {
+    compilation *context;
+    const backend_options *options;
+    bool fast;
+    int ptx_version; // raised by whatever emits a newer instruction
+    LLVMContextRef llvm;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+} llvm_unit;
+
+// The compilation's arena owns the unit and all that LLVM makes for it.
+llvm_unit *llvm_unit_new(compilation *context, const backend_options *options, bool fast);
+// Links libdevice and the user's code, verifies, optimises, and gives the text of the stage that
+// the options ask for. NULL after reporting an error.
+const char *llvm_unit_finish(llvm_unit *unit);
+void llvm_require_ptx(llvm_unit *unit, int version);
+
+// With line information, makes `function` the scope of the positions that follow.
+void llvm_begin_lines(llvm_unit *unit, LLVMValueRef function, source_span span);
+void llvm_set_line(llvm_unit *unit, source_span span);
+
+// Calls an intrinsic or another function by its full name, declaring it from the argument types.
+LLVMValueRef llvm_call(llvm_unit *unit, const char *name, LLVMTypeRef result,
+                       LLVMValueRef *arguments, int count);
+// Calls a function of the user's, whose absence or wrong type is then reported at `span`.
+LLVMValueRef llvm_call_user(llvm_unit *unit, const char *name, source_span span, LLVMTypeRef result,
+                            LLVMValueRef *arguments, int count);
+
+typedef enum {
+    ASM_PURE,      // may be moved, merged and dropped
+    ASM_ORDERED,   // has effects, and touches memory
+    ASM_COLLECTIVE // is also convergent
+} asm_kind;
+
+LLVMValueRef llvm_asm(llvm_unit *unit, asm_kind kind, const char *text, const char *constraints,
+                      LLVMTypeRef result, LLVMValueRef *arguments, int count);
+
+// The type in registers: i1 for bool, i8 for both f8s, float for tf32.
+LLVMTypeRef llvm_element_type(const llvm_unit *unit, tile_dtype type);
+LLVMValueRef llvm_constant(const llvm_unit *unit, tile_dtype type, scalar_bits bits);
+
+// One element of any OP_ELEMENTWISE instruction, with no control flow of its own.
+LLVMValueRef llvm_elementwise(llvm_unit *unit, const ir_inst *inst, LLVMValueRef *operands);
+// Two elements at once where the GPU has a packed instruction, else false. Narrow results are
+// extracted from one vector, and operands so extracted are used as that vector.
+bool llvm_elementwise_pair(llvm_unit *unit, const ir_inst *inst, LLVMValueRef *first,
+                           LLVMValueRef *second, LLVMValueRef results[2]);
+LLVMValueRef llvm_cast(llvm_unit *unit, tile_dtype from, tile_dtype to, LLVMValueRef value);
+// A vector of the elements: the one that they were all extracted from in order, if there is one.
+LLVMValueRef llvm_vector_of(llvm_unit *unit, const LLVMValueRef *elements, int count);
+
+#endif

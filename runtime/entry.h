@@ -1,0 +1,61 @@
+// One compiled form of a kernel: what it assumes of the arguments, and how to launch it.
+//
+// An entry's parameters, each naturally aligned:
+//   1. for each parameter of the signature: a scalar as its own type, or an array as its pointer
+//      and then an i64 stride, in elements, for each axis;
+//   2. an i64 for each run-time extent;
+//   3. the logical grid, as three i32;
+//   4. if the signature has asserts, a pointer to an `assert_record`;
+//   5. each tensor map, as 128 bytes aligned to 64.
+#ifndef RUNTIME_ENTRY_H
+#define RUNTIME_ENTRY_H
+
+#include "runtime/signature.h"
+
+// What is known of an array. All zeros claims nothing. No fact looks at the stride of an axis of
+// extent 1 or less.
+typedef struct {
+    bool has_unit_axis;
+    int unit_axis;   // has stride 1
+    bool aligned;    // the base and every other stride are multiples of 16 bytes
+    bool round_rows; // the unit axis is a multiple of 16 bytes long
+    bool mappable;   // extents are in 1..2^30 and strides in 1..2^40 bytes, as TMA needs
+} array_facts;
+
+typedef struct {
+    array_facts *arrays; // one for each parameter of the signature
+    bool disjoint;       // no written array overlaps another array
+} launch_facts;
+
+#define TENSOR_MAP_MAX_RANK 5
+
+// A tensor map over a whole array, padded with zeros. Dimensions go innermost first.
+typedef struct {
+    int param;
+    int rank;
+    int axes[TENSOR_MAP_MAX_RANK]; // the array's axis for each dimension
+    int box[TENSOR_MAP_MAX_RANK];
+    int swizzle_bytes; // 0, 32, 64 or 128
+} tensor_map_recipe;
+
+typedef struct {
+    const char *symbol;
+    launch_facts facts; // only those that the code relies on
+    int threads;
+    int shared_bytes;
+    // Thread blocks launched for each block of the grid, as one cluster that the PTX declares.
+    int cluster;
+    // If not 0, the entry walks the grid itself: launch at most this many for each multiprocessor.
+    int persistent_blocks;
+    tensor_map_recipe *maps;
+    int map_count;
+} kernel_entry;
+
+// Zeroed memory that both sides can reach. The first block to fail swaps `claimed` to 1, writes
+// `block`, and then writes `failed`: one more than the assert's number in the signature.
+typedef struct {
+    uint32_t claimed, failed;
+    uint32_t block[3];
+} assert_record;
+
+#endif

@@ -1,0 +1,99 @@
+// What a launcher knows of a kernel. The checker makes it, and the manifest carries it.
+#ifndef RUNTIME_SIGNATURE_H
+#define RUNTIME_SIGNATURE_H
+
+#include "runtime/dtype.h"
+
+// No axis is longer, which lets the compiler bound index arithmetic.
+#define MAX_ARRAY_EXTENT ((int64_t)1 << 48)
+// No grid has more blocks in all.
+#define MAX_GRID_BLOCKS ((int64_t)INT32_MAX)
+
+// Operations that the host evaluates, with the language's meaning.
+typedef enum {
+    HOST_CONSTANT, // `value`
+    HOST_SCALAR,   // the scalar parameter `index`
+    HOST_EXTENT,   // the run-time extent `index`
+    HOST_CAST,
+    HOST_ADD,
+    HOST_SUB,
+    HOST_MUL,
+    HOST_DIV,
+    HOST_MOD,
+    HOST_CDIV,
+    HOST_MIN,
+    HOST_MAX,
+    HOST_NEG,
+    HOST_ABS,
+    HOST_NEXT_POW2,
+    HOST_SHL,
+    HOST_SHR,
+    HOST_AND,
+    HOST_OR,
+    HOST_XOR,
+    HOST_NOT,
+    HOST_EQ,
+    HOST_NE,
+    HOST_LT,
+    HOST_LE,
+    HOST_SELECT,
+} host_op;
+
+// One step of a signature's expressions. Operands are the numbers of earlier steps, and have one
+// type (but for a select's condition).
+typedef struct {
+    host_op op;
+    tile_dtype type;
+    int operands[3];
+    int index;
+    scalar_bits value;
+} host_step;
+
+typedef enum {
+    PARAM_SCALAR,
+    PARAM_INPUT,
+    PARAM_MUT,
+    PARAM_RESULT
+} param_kind;
+
+typedef struct {
+    const char *name;
+    param_kind kind;
+    tile_dtype type;
+    int rank;
+    // The i64 step that gives each extent. `extent` and `extent + constant` bind the extent.
+    int extents[TILE_MAX_RANK];
+    const char *extent_texts[TILE_MAX_RANK];
+    // A scalar's default, or what each launch fills a result with.
+    bool has_value;
+    scalar_bits value;
+} signature_param;
+
+typedef struct {
+    const char *name, *value; // a compile-time parameter, with its value as source text
+} signature_constant;
+
+typedef struct {
+    int step; // a bool
+    const char *text;
+} signature_require;
+
+typedef struct {
+    const char *file, *text;
+    int line;
+} signature_assert;
+
+typedef struct {
+    const char *name;
+    signature_constant *constants;
+    signature_param *params;
+    const char **extent_names; // each `_` is an extent of its own
+    host_step *steps;
+    signature_require *requirements;
+    signature_assert *asserts;
+    int constant_count, param_count, extent_count, step_count, requirement_count, assert_count;
+    int grid_rank; // 0 if the caller must give the grid
+    int grid[3];   // i64 steps
+} kernel_signature;
+
+#endif

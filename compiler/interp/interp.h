@@ -1,0 +1,59 @@
+// The reference interpreter: runs the checker's tile IR on host arrays, one block after another.
+#ifndef COMPILER_INTERP_INTERP_H
+#define COMPILER_INTERP_INTERP_H
+
+#include "compiler/ir/ir.h"
+
+// An array uses the first three members, and a scalar the last.
+typedef struct {
+    void *data;                     // needs no alignment
+    int64_t shape[TILE_MAX_RANK];   // as the signature gives it
+    int64_t strides[TILE_MAX_RANK]; // in elements, of any sign
+    scalar_bits scalar;
+} interp_argument;
+
+typedef enum {
+    // These two end the run.
+    INTERP_DEVICE_CODE, // the kernel has an `extern` call or `asm`; nothing was run or written
+    INTERP_DEADLOCK,    // a loop can never end, as when a block waits for a later one
+    // The run goes on after these. The last three are looked for only under `check`.
+    INTERP_ASSERT_FAILED,
+    INTERP_RACE,
+    INTERP_READ_UNWRITTEN, // an element of a result was read before anything wrote it
+    INTERP_LEFT_UNWRITTEN, // at the kernel's span
+} interp_report_kind;
+
+// Each instruction gives at most one report of a kind. It lasts only as long as the callback.
+typedef struct {
+    interp_report_kind kind;
+    source_span span;
+    const char *message; // names the array, element and blocks, but not the line
+    int64_t block[3];
+    int assert_index;      // in the signature, for INTERP_ASSERT_FAILED
+    source_span note_span; // for INTERP_RACE, the other access
+    const char *note;      // or NULL
+} interp_report;
+
+// The caller has checked the arguments against the signature.
+typedef struct {
+    const interp_argument *arguments; // one for each parameter
+    const int64_t *extents;           // one for each run-time extent
+    int64_t grid[3];                  // 1 for an axis that is not used
+    bool check;                       // costs about 16 bytes for each element of a written array
+    // Either may be NULL. `line` is terminated, and ends with a newline.
+    void (*print)(void *user, const char *line);
+    void (*report)(void *user, const interp_report *report);
+    void *user;
+} interp_launch;
+
+typedef enum {
+    INTERP_FINISHED, // perhaps with reports
+    INTERP_STOPPED,  // after a report that says why
+    INTERP_OUT_OF_MEMORY
+} interp_status;
+
+// Fills the results that have a constant, even if the grid is empty, and then runs the grid, axis
+// 0 fastest. Changes neither the kernel nor its compilation, so threads may share them.
+interp_status interp_run(const ir_kernel *kernel, const interp_launch *launch);
+
+#endif

@@ -1,0 +1,37 @@
+// The PTX simulator stands in for libcuda.so.1. Choose it with LD_LIBRARY_PATH=build/sim.
+//
+// It offers two devices of three SMs each. A launch runs before cuLaunchKernel returns. When it
+// finds a fault, it prints the PTX line and the cause on stderr, and the launch returns an error;
+// unlike on a GPU, the context stays usable.
+//
+//   TILE_SIM_ARCH=sm_90|sm_86|sm_80  the devices' architecture (sm_90)
+//   TILE_SIM_ASYNC=late|early        when asynchronous copies and wgmma complete (late)
+//   TILE_SIM_FAIL_CALL=n             the n-th driver call, counted from 1, fails
+//   TILE_SIM_TIMEOUT=seconds         a launch that runs longer fails (120)
+//   TILE_SIM_TRACE=1                 print each instruction that a warp runs, and its result
+//
+// The functions below change the same settings in a running process. A caller that has cached a
+// device's attributes will not see a new architecture.
+#ifndef TILE_SIM_H
+#define TILE_SIM_H
+
+// These two return 0, or -1 for an unknown name.
+int tile_sim_set_arch(const char *name);
+int tile_sim_set_async(const char *mode);
+
+// Restarts the count of calls, and makes the n-th from now fail; 0 fails none.
+void tile_sim_fail_call(long n);
+
+// Driver calls since the count was restarted.
+long tile_sim_call_count(void);
+
+// Kernels that have run in this process, those of graphs included.
+long tile_sim_launch_count(void);
+
+// Allocations, modules, streams, events, graphs and created contexts that are not yet freed.
+long tile_sim_live_objects(void);
+
+// The message of the last refused module or failed launch, or "".
+const char *tile_sim_last_error(void);
+
+#endif

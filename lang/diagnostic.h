@@ -1,4 +1,4 @@
-// Source positions, and the messages that point at them.
+// A compilation: its memory, its sources, and the messages that point into them.
 #ifndef LANG_DIAGNOSTIC_H
 #define LANG_DIAGNOSTIC_H
 
@@ -17,12 +17,64 @@ typedef struct {
     int line, column; // from 1; 0 for nowhere
 } source_place;
 
-// What every stage shares: memory, the files read and the messages so far.
+typedef enum {
+    SOURCE_FILE,    // read from `name`
+    SOURCE_TEXT,    // handed over as a string
+    SOURCE_LIBRARY, // the standard library
+    SOURCE_OPTION,  // the value of a compile-time parameter
+} source_origin;
+
+typedef struct {
+    const char *name;
+    source_origin origin;
+    const char *text; // exactly as it was read, followed by a zero byte
+    size_t size;
+    uint32_t offset; // of its first byte, in spans
+    uint32_t *line_starts;
+    int line_count;
+} source_file;
+
+typedef struct {
+    source_span span; // nowhere for a help
+    const char *text;
+    bool is_help;
+} diagnostic_note;
+
+typedef struct {
+    bool is_error; // else a warning
+    source_span span;
+    const char *text;
+    diagnostic_note *notes;
+    int note_count;
+} diagnostic;
+
+// What every stage shares. One thread at a time may use it.
 typedef struct compilation {
     arena memory;
     int error_count;
+    bool out_of_memory;
+    source_file **files; // in the order of reading
+    int file_count;
+    diagnostic *diagnostics; // an exact repeat is dropped, and so are all but the first few dozen
+    int diagnostic_count;
+    int omitted_count;
+    bool latest_dropped;
 } compilation;
 
+// NULL if memory is out.
+compilation *compilation_new(void);
+void compilation_free(compilation *context);
+// Calls `work(context, data)`, and gives its result. If memory runs out meanwhile, sets
+// `out_of_memory`, counts an error and gives false. Whatever allocates must run within such a
+// call, or have set `memory.out_of_memory` itself. Calls may nest.
+bool compilation_run(compilation *context, bool (*work)(compilation *, void *), void *data);
+
+// Copies the name and the text.
+const source_file *source_add(compilation *context, const char *name, source_origin origin,
+                              const char *text, size_t size);
+// NULL for nowhere.
+const source_file *source_file_of(const compilation *context, source_span span);
+// Columns count characters.
 source_place source_locate(const compilation *context, source_span span);
 
 void report_error(compilation *context, source_span span, const char *format, ...)
@@ -34,5 +86,9 @@ void report_note(compilation *context, source_span span, const char *format, ...
     __attribute__((format(printf, 3, 4)));
 void report_help(compilation *context, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+// The messages from number `first` on as people read them, each ending in a newline; "" if there
+// are none. The text lives in the arena. Safe outside `compilation_run`, and never NULL.
+const char *diagnostics_render(compilation *context, int first, bool colour);
 
 #endif

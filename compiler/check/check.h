@@ -1,0 +1,102 @@
+// From syntax trees to tile IR: instantiates a kernel, types it, inlines and folds.
+#ifndef COMPILER_CHECK_CHECK_H
+#define COMPILER_CHECK_CHECK_H
+
+#include "compiler/ir/ir.h"
+#include "lang/parse.h"
+
+// Where an argument can tell the value of a compile-time parameter.
+typedef struct {
+    int param;
+    int axis; // whose extent is the value, or -1 if it is the array's element type
+} constant_source;
+
+typedef struct {
+    const char *name;
+    const char *default_text; // NULL if it has no default
+    constant_source *sources; // the first whose argument is known decides
+    int source_count;
+} outline_constant;
+
+typedef struct {
+    const char *name;
+    param_kind kind;
+    int rank;
+    bool has_value;        // a scalar's default, or a result's fill
+    const char *type_name; // as written: perhaps a compile-time parameter
+} outline_param;
+
+// What is known of a kernel before its compile-time parameters have values. An instance depends
+// only on the definitions and on what `sources` name of the arguments, so those can key a cache.
+typedef struct {
+    const char *name;
+    source_span span;
+    bool is_imported;
+    outline_constant *constants;
+    int constant_count;
+    outline_param *params; // in the order of the signature: results last
+    int param_count;
+    const char **extent_names; // the run-time extents that have names
+    int extent_count;
+    bool has_tuning;
+    const ast_program *program;
+    const struct ast_item *item;
+} kernel_outline;
+
+// The program's kernels, those of the main file first. NULL, with a count of 0, after reporting
+// an error in its declarations; a program with no kernel is no error, and gives an empty list.
+const kernel_outline *check_outline(compilation *context, const ast_program *program, int *count);
+// Finds a kernel by name or, given NULL, the only one (of the main file, if that has any). NULL
+// after reporting an error that lists the choices.
+const kernel_outline *check_find_kernel(compilation *context, const kernel_outline *kernels,
+                                        int count, const char *name);
+
+// `value` is a constant expression: `bf16`, `128`, `-1.5`, `true`, `4 * 1024`.
+typedef struct {
+    const char *name, *value;
+} check_definition;
+
+typedef struct {
+    bool is_known; // false for a scalar, and for an array that was left out
+    tile_dtype type;
+    int rank;
+    int64_t extents[TILE_MAX_RANK];
+} check_argument;
+
+typedef struct {
+    // Those that the kernel does not declare are ignored. Of two with one name, the later wins.
+    const check_definition *definitions;
+    int definition_count;
+    // NULL, or one for each parameter. They are not checked here: that is the launcher's work.
+    const check_argument *arguments;
+} check_options;
+
+// Reports each definition that names a compile-time parameter of none of the kernels.
+bool check_definitions(compilation *context, const kernel_outline *kernels, int count,
+                       const check_options *options);
+
+// The next three need the compilation that parsed the program, and give NULL after reporting an
+// error. Errors of earlier calls do not affect them.
+
+// The instance's unoptimised IR, with its signature.
+ir_kernel *check_kernel(compilation *context, const kernel_outline *kernel,
+                        const check_options *options);
+// The signature alone, with no asserts. The body is not looked at.
+const kernel_signature *check_signature(compilation *context, const kernel_outline *kernel,
+                                        const check_options *options);
+
+typedef struct {
+    check_definition *definitions;
+    int definition_count;
+} tune_candidate;
+
+// The product of each `@tune` in turn, without repeats. A parameter that `options` defines keeps
+// that value, and is left out of the candidates. With no `@tune`, one candidate that is empty.
+const tune_candidate *check_tune_candidates(compilation *context, const kernel_outline *kernel,
+                                            const check_options *options, int *count);
+
+// `tilec check`: the declarations, the definitions, and every kernel (or the one named).
+bool check_program(compilation *context, const ast_program *program, const char *kernel_name,
+                   const check_options *options);
+
+#endif

@@ -1,0 +1,110 @@
+// A compilation's life, and the files that it has read.
+#include "lang/diagnostic.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+compilation *compilation_new(void)
+{
+    return calloc(1, sizeof(compilation));
+}
+
+void compilation_free(compilation *context)
+{
+    if (context) {
+        arena_free(&context->memory);
+        free(context);
+    }
+}
+
+bool compilation_run(compilation *context, bool (*work)(compilation *, void *), void *data)
+{
+    jmp_buf *outer = context->memory.out_of_memory;
+    jmp_buf escape;
+    if (setjmp(escape)) {
+        context->memory.out_of_memory = outer;
+        context->out_of_memory = true;
+        context->error_count++;
+        return false;
+    }
+    context->memory.out_of_memory = &escape;
+    bool succeeded = work(context, data);
+    context->memory.out_of_memory = outer;
+    return succeeded;
+}
+
+static bool ends_line(const char *text, size_t at)
+{
+    return text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n');
+}
+
+static void index_lines(arena *memory, source_file *file)
+{
+    size_t count = 1;
+    for (size_t at = 0; at < file->size; at++) {
+        count += ends_line(file->text, at);
+    }
+    file->line_starts = ARENA_NEW(memory, uint32_t, count);
+    bool has_mark = strncmp(file->text, "\xEF\xBB\xBF", 3) == 0;
+    file->line_starts[file->line_count++] = has_mark ? 3 : 0;
+    for (size_t at = 0; at < file->size; at++) {
+        if (ends_line(file->text, at)) {
+            file->line_starts[file->line_count++] = (uint32_t)at + 1;
+        }
+    }
+}
+
+const source_file *source_add(compilation *context, const char *name, source_origin origin,
+                              const char *text, size_t size)
+{
+    arena *memory = &context->memory;
+    source_file *file = ARENA_NEW(memory, source_file, 1);
+    file->name = arena_string(memory, name, strlen(name));
+    file->origin = origin;
+    file->text = arena_string(memory, text, size);
+    file->size = size;
+    // The gap of one byte gives the end of each file a place of its own.
+    file->offset = 1;
+    if (context->file_count) {
+        const source_file *last = context->files[context->file_count - 1];
+        file->offset += last->offset + (uint32_t)last->size;
+    }
+    index_lines(memory, file);
+    ARENA_PUSH(memory, context->files, context->file_count, file);
+    return file;
+}
+
+const source_file *source_file_of(const compilation *context, source_span span)
+{
+    if (!span.start || !context->file_count) {
+        return NULL;
+    }
+    int low = 0;
+    int high = context->file_count;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+        *(context->files[middle]->offset <= span.start ? &low : &high) = middle;
+    }
+    const source_file *file = context->files[low];
+    return span.start - file->offset <= file->size ? file : NULL;
+}
+
+source_place source_locate(const compilation *context, source_span span)
+{
+    const source_file *file = source_file_of(context, span);
+    if (!file) {
+        return (source_place){"", 0, 0};
+    }
+    uint32_t position = span.start - file->offset;
+    int low = 0;
+    int high = file->line_count;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+        *(file->line_starts[middle] <= position ? &low : &high) = middle;
+    }
+    int column = 1;
+    for (uint32_t at = file->line_starts[low]; at < position; at++) {
+        column += (file->text[at] & 0xC0) != 0x80;
+    }
+    return (source_place){file->name, low + 1, column};
+}

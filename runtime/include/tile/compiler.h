@@ -1,0 +1,136 @@
+/* libtilec: compile Tile source, and interpret it. Link with -ltilec -ltilert.
+ *
+ * A module from source is used just like one from PTX, through <tile/runtime.h>, whose rules on
+ * errors, threads and structs hold here too. Its kernels are generic: a launch takes the
+ * compile-time parameters that its arguments decide, measures their strides and alignment, and
+ * compiles the code for that case the first time that it meets it. So errors in a kernel's body may
+ * come from any call that needs the kernel, as TILE_ERROR_COMPILE. */
+#ifndef TILE_COMPILER_H
+#define TILE_COMPILER_H
+
+#include <tile/runtime.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Diagnostics ---- */
+
+typedef enum tile_severity {
+    TILE_SEVERITY_ERROR = 0,
+    TILE_SEVERITY_WARNING = 1
+} tile_severity;
+
+typedef struct tile_diagnostic {
+    tile_severity severity;
+    const char *file; /* "" if it has no place */
+    int line, column; /* from 1; 0 if it has no place */
+    const char *message;
+    const char *text; /* all of it, as tilec prints it: place, source line, caret, notes, hints */
+} tile_diagnostic;
+
+/* Called on the thread whose call found the problem, before that call returns. The diagnostic lasts
+ * until the handler returns. A handler must not use the module. */
+typedef void tile_diagnostic_handler(const tile_diagnostic *diagnostic, void *user);
+
+/* ---- Compiling ---- */
+
+#define TILE_COMPILE_LINE_INFO 1u     /* -g: profilers show .tile lines */
+#define TILE_COMPILE_NO_DISK_CACHE 2u /* as TILE_CACHE=0 does for the whole process */
+#define TILE_COMPILE_COLOR 4u         /* terminal colours in the text of diagnostics */
+
+/* Everything is copied, but `user`, which must last as long as the module. */
+typedef struct tile_compile_options {
+    size_t size;
+    unsigned flags;
+    /* "sm_80" or later. By default, launches use the best for their device, and tile_emit the best
+     * for the current device, or sm_80 if there is none. */
+    const char *arch;
+    /* For every kernel that has such a parameter, as by tile_kernel_specialize. */
+    const tile_define *defines;
+    int define_count;
+    /* Where `import` looks after the importing file's folder. */
+    const char *const *include_dirs;
+    int include_dir_count;
+    /* Files that define `extern fn`s: LLVM bitcode or IR, PTX, or CUDA C++ (.cu). */
+    const char *const *link_files;
+    int link_file_count;
+    /* For tile_compile: the file name in messages, which imports are relative to. */
+    const char *source_name;
+    /* Receives each error and warning. Errors are also in tile_last_error(). */
+    tile_diagnostic_handler *on_diagnostic;
+    void *user;
+} tile_compile_options;
+
+/* Read and parse the source, its imports and the linked files, which may change afterwards with no
+ * effect. These touch no GPU. */
+TILE_API tile_status tile_compile_file(const char *path, const tile_compile_options *options,
+                                       tile_module **module);
+TILE_API tile_status tile_compile(const char *source, const tile_compile_options *options,
+                                  tile_module **module);
+/* The same for source that is not terminated. */
+TILE_API tile_status tile_compile_bytes(const char *source, size_t size,
+                                        const tile_compile_options *options, tile_module **module);
+
+/* Checks every kernel now, with the module's defines and the defaults. */
+TILE_API tile_status tile_check(tile_module *module);
+
+/* ---- Text of each stage ---- */
+
+typedef enum tile_stage {
+    TILE_STAGE_PTX = 0, /* with its manifest: tile_module_load reads it */
+    TILE_STAGE_AST = 1,
+    TILE_STAGE_IR = 2,
+    TILE_STAGE_GPU_IR = 3,
+    TILE_STAGE_LLVM = 4,
+    TILE_STAGE_HEADER = 5, /* C, with the PTX embedded and a typed function for each kernel */
+    TILE_STAGE_STATS = 6   /* resources, and the path of each load, store and dot */
+} tile_stage;
+
+typedef struct tile_emit_options {
+    size_t size;
+    tile_stage stage;
+    /* One of the module's kernels, specialised or not. NULL for all of them. */
+    tile_kernel *kernel;
+    /* If not NULL, gives the one entry of `kernel` that a launch with these arguments would run.
+     * Only the addresses of the arrays matter, so they may be on the host. Otherwise PTX has two
+     * entries for each kernel, the usual and the general, and the other stages show the usual. */
+    const tile_arg *args;
+    int arg_count;
+    /* TILE_STAGE_HEADER: what the header's names start with. By default, the source's name. */
+    const char *prefix;
+} tile_emit_options;
+
+/* Needs no GPU. Release `*text` with tile_text_free, which accepts NULL. */
+TILE_API tile_status tile_emit(tile_module *module, const tile_emit_options *options, char **text);
+TILE_API void tile_text_free(char *text);
+
+/* ---- The reference interpreter ---- */
+
+/* Receives what one `print` makes, with its newline. */
+typedef void tile_print_handler(const char *text, size_t size, void *user);
+
+/* Do not look for races between blocks, or for elements of results that are read or left
+ * unwritten, which takes time and memory. They are reported as warnings. */
+#define TILE_INTERPRET_UNCHECKED 1u
+
+typedef struct tile_interpret_options {
+    size_t size;
+    unsigned flags;
+    int grid_rank; /* 1 to 3 to replace the kernel's grid */
+    int64_t grid[3];
+    tile_print_handler *on_print;           /* if NULL, the text is dropped */
+    tile_diagnostic_handler *on_diagnostic; /* for what the run finds; if NULL, the module's */
+    void *user;
+} tile_interpret_options;
+
+/* Runs a kernel from source on arrays in host memory, to the end, with the checks of tile_launch.
+ * A failed `assert` gives TILE_ERROR_ASSERT, after all the blocks have run. */
+TILE_API tile_status tile_interpret(tile_kernel *kernel, const tile_arg *args, int count,
+                                    const tile_interpret_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -51,7 +51,11 @@ static inline bool dtype_is_integer(tile_dtype type)
 // False if no type has that name.
 bool dtype_from_name(const char *name, tile_dtype *type);
 
-// The language's `x as to`.
+// The finite limits.
+scalar_bits dtype_max_value(tile_dtype type);
+scalar_bits dtype_min_value(tile_dtype type);
+
+// The language's `x as to`. The other four are the same, to and from f64 and i64.
 scalar_bits scalar_cast(tile_dtype from, tile_dtype to, scalar_bits value);
 double scalar_to_double(tile_dtype from, scalar_bits value);
 scalar_bits scalar_from_double(tile_dtype to, double value);

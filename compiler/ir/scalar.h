@@ -5,6 +5,7 @@
 #include "compiler/ir/ir.h"
 
 // Any OP_ELEMENTWISE operation but CALL and ASM. `operand` is the last operand's type.
+// The sign and payload of a NaN that is computed are not part of the meaning. NEXT_POW2 wraps.
 scalar_bits scalar_evaluate(ir_op op, tile_dtype result, tile_dtype operand,
                             const scalar_bits *operands);
 

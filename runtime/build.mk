@@ -8,9 +8,10 @@ OBJECTS += $(RUNTIME_OBJECTS)
 
 all: $(BUILD)/lib/libtilert.so $(RUNTIME_STATIC)
 
+# It registers handlers for fork and for the end of a thread, so it is never unloaded.
 $(RUNTIME_SHARED): $(RUNTIME_OBJECTS) runtime/exports.map
 	$(call step,LINK)
-	$(Q)$(LINK_PUBLIC) $(RUNTIME_OBJECTS) $(SYSTEM_LIBS) -o $@
+	$(Q)$(LINK_PUBLIC) -Wl,-z,nodelete $(RUNTIME_OBJECTS) $(SYSTEM_LIBS) -o $@
 
 $(RUNTIME_STATIC): $(RUNTIME_OBJECTS)
 	$(call step,AR)

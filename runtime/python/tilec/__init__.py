@@ -1,0 +1,63 @@
+"""Compile Tile kernels, and call them on the arrays of PyTorch, CuPy, JAX and NumPy.
+
+    kernels = tilec.load("matmul.tile")
+    c = kernels.matmul(a, b)
+
+Arrays on a GPU run there, and arrays on the host run on the reference interpreter.
+"""
+
+from tilec import _hooks, _native
+from tilec._arrays import ArraySpec, View, view
+from tilec._device import Device, DeviceArray, devices, synchronize, to_device
+from tilec._errors import (
+    ArgumentError,
+    CompileError,
+    CompileWarning,
+    DeviceError,
+    Diagnostic,
+    Error,
+    FileError,
+    InterpreterWarning,
+    KernelAssertionError,
+    ManifestError,
+    OutOfMemoryError,
+    TileWarning,
+    UnsupportedError,
+)
+from tilec._kernel import Kernel, Parameter, Signature
+from tilec._module import Module, compile, load, load_ptx
+
+_native.set_hooks(_hooks)
+
+__version__: str = _native.version()
+
+__all__ = [
+    "ArgumentError",
+    "ArraySpec",
+    "CompileError",
+    "CompileWarning",
+    "Device",
+    "DeviceArray",
+    "DeviceError",
+    "Diagnostic",
+    "Error",
+    "FileError",
+    "InterpreterWarning",
+    "Kernel",
+    "KernelAssertionError",
+    "ManifestError",
+    "Module",
+    "OutOfMemoryError",
+    "Parameter",
+    "Signature",
+    "TileWarning",
+    "UnsupportedError",
+    "View",
+    "compile",
+    "devices",
+    "load",
+    "load_ptx",
+    "synchronize",
+    "to_device",
+    "view",
+]

@@ -1,0 +1,91 @@
+"""What the extension asks of Python, for all that is off the path of a warm launch."""
+
+import math
+import operator
+import os
+import sys
+import warnings
+from typing import Any
+
+from tilec._arrays import Description
+from tilec._device import stream_handle
+from tilec._dtypes import DTYPES, dtype_of
+from tilec._errors import (
+    ERROR_OF_STATUS,
+    ArgumentError,
+    CompileWarning,
+    Diagnostic,
+    Error,
+    InterpreterWarning,
+)
+from tilec._frameworks import framework_of
+
+__all__ = ["ArgumentError", "allocate", "define_text", "describe", "number", "report", "stream_handle"]
+
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+def describe(name: str, array: object) -> Description:
+    try:
+        return framework_of(type(array)).describe(array, raw=False)
+    except (ArgumentError, BufferError) as error:
+        raise ArgumentError(f"{name}: {error}") from None
+
+
+def allocate(name: str, like: object, shape: tuple[int, ...], code: int, stream: object) -> object:
+    try:
+        return framework_of(type(like)).empty(like, shape, DTYPES[code], stream)
+    except ArgumentError as error:
+        raise ArgumentError(f"{name}: {error}") from None
+
+
+def number(name: str, value: Any) -> bool | int | float:
+    """A plain number, from a framework's scalar or its array of rank 0."""
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, bool | int | float):
+        return value
+    if hasattr(value, "__index__") and not hasattr(value, "shape"):
+        return operator.index(value)
+    raise ArgumentError(f"{name}: expected a number, not {type(value).__name__}")
+
+
+def define_text(name: str, value: Any) -> str:
+    """The value of a compile-time parameter, as Tile source."""
+    if isinstance(value, str):
+        if "\0" in value:
+            raise ArgumentError(f"{name}: the value has a zero byte")
+        return value
+    try:
+        if isinstance(value, type) or "dtype" in type(value).__name__.lower():
+            return dtype_of(value).name
+    except ArgumentError as error:
+        raise ArgumentError(f"{name}: {error}") from None
+    value = number(name, value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return "nan" if math.isnan(value) else repr(float(value))
+    return str(int(value))
+
+
+def caller_level() -> int:
+    """The `stacklevel`, for this function's caller, of the first frame outside the package."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def report(status: str, message: str, found: list[tuple[bool, tuple[Any, ...]]]) -> None:
+    """Issues the warnings of a call to the libraries, and raises its error if it had one."""
+    diagnostics = tuple(Diagnostic(*fields) for _, fields in found)
+    if status != "TILE_OK":
+        error = ERROR_OF_STATUS.get(status, Error)(message)
+        error.diagnostics = diagnostics
+        raise error
+    for (from_interpreter, _), diagnostic in zip(found, diagnostics, strict=True):
+        category = InterpreterWarning if from_interpreter else CompileWarning
+        warning = category(diagnostic.text.rstrip("\n"))
+        warning.diagnostic = diagnostic
+        warnings.warn(warning, stacklevel=caller_level())

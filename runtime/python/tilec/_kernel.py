@@ -1,0 +1,94 @@
+"""Kernels and their signatures."""
+
+import functools
+from typing import Any, Literal, NamedTuple
+
+from tilec import _native
+from tilec._arrays import ArraySpec
+from tilec._errors import ArgumentError
+
+Stage = Literal["ptx", "ast", "ir", "gpu-ir", "llvm", "header", "stats"]
+# In the order of `tile_stage`.
+STAGES = ("ptx", "ast", "ir", "gpu-ir", "llvm", "header", "stats")
+
+
+def stage_code(stage: str) -> int:
+    if stage not in STAGES:
+        raise ArgumentError(f"there is no stage {stage!r}; the stages are {', '.join(STAGES)}")
+    return STAGES.index(stage)
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Literal["scalar", "input", "mut", "result"]
+    dtype: str  # "f32", or as written while the kernel is generic: "T"
+    extents: tuple[str, ...]  # as written: "B + 1"
+    has_default: bool  # a scalar's default, or the constant that fills a result
+    default: bool | int | float | None  # None while the kernel is generic
+
+
+class Signature(NamedTuple):
+    name: str
+    text: str
+    is_generic: bool  # arguments or defaults have yet to decide its compile-time parameters
+    has_grid: bool
+    parameters: tuple[Parameter, ...]  # results last
+    constants: dict[str, str | None]  # compile-time parameters as Tile source; None if undecided
+    extents: tuple[str, ...]  # the run-time extents that have names
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Kernel(_native.Kernel):
+    """One kernel of a module. Call it to launch it.
+
+    Arguments go by position or by name, results last. A result that is left out is allocated by
+    the framework of the first array. The call returns its result, a tuple of several, or None.
+
+    Other keywords give compile-time parameters, run-time extents, and these options:
+      grid    an integer or 1 to 3 of them, in place of the kernel's own
+      stream  a stream or its handle, in place of the framework's current one
+      like    an array whose framework and device allocate the results
+      warps, stages  in place of the kernel's hints
+
+    The kernel's own names come first; `grid_`, `stream_` and `like_` always mean the options.
+    """
+
+    @property
+    def name(self) -> str:
+        return self.signature.name
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        name, text, is_generic, has_grid, parameters, constants, extents = self._signature()
+        parameters = tuple(Parameter(*fields) for fields in parameters)
+        return Signature(name, text, is_generic, has_grid, parameters, dict(constants), extents)
+
+    def specialize(self, /, **constants: object) -> "Kernel":
+        """The kernel with some compile-time parameters, `warps` or `stages` fixed."""
+        return self._specialize(constants)
+
+    def instantiate(self, /, *args: object, **kwargs: object) -> "Kernel":
+        """The kernel as a call with these arguments decides it. Any may be left out."""
+        return self._instantiate(args, kwargs)
+
+    def resolve(self, /, *args: object, **kwargs: object) -> dict[str, ArraySpec]:
+        """Checks a call without running it, and gives each result's shape and type by name."""
+        return {name: ArraySpec(shape, dtype) for name, shape, dtype in self._resolve(args, kwargs)}
+
+    def emit(self, stage: Stage = "ptx", /, *args: object, **kwargs: object) -> str:
+        """The text of a stage of compilation, with no need of a GPU.
+
+        With arrays or `ArraySpec`s, it is of the one entry that such a call would run.
+        """
+        return self._emit(args, kwargs, stage_code(stage))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a kernel cannot be pickled: load its file in each process")
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<tilec.Kernel {self.signature.text}>"

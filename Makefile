@@ -5,7 +5,7 @@
 # SANITIZE=1 builds and tests under ASan and UBSan, in build/asan.
 # Sources are found by wildcard, and each folder's build.mk says what is made of them.
 
-VERSION := 0.1.0
+VERSION := $(shell sed -n 's/.*define TILE_VERSION "\(.*\)"/\1/p' runtime/include/tile/status.h)
 ABI_VERSION := 1
 
 BUILD ?= build$(if $(SANITIZE),/asan)

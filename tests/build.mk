@@ -31,4 +31,6 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(INTERNALS)
 
 # `make test` without the set-up.
 check: test-programs
-	TILE_BUILD=$(abspath $(BUILD)) PTXAS=$(abspath $(PTXAS)) $(PYTHON) -m pytest $(or $(TESTS),tests)
+	TILE_BUILD=$(abspath $(BUILD)) PTXAS=$(abspath $(PTXAS)) \
+	$(if $(SANITIZE),TILE_SANITIZER_RUNTIME=$(shell $(CC) -print-file-name=libasan.so)) \
+	$(PYTHON) -m pytest -q $(PYTEST_FLAGS) $(or $(TESTS),tests)

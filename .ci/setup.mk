@@ -1,0 +1,19 @@
+# The commands that install what they need. Each then runs make again, to see what was installed.
+
+JOBS ?= $(shell nproc)
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+WHEELS = $(strip $(if $(LIBDEVICE),,nvidia-nvvm==13.0.88) $(if $(PTXAS),,nvidia-cuda-nvcc==13.0.88))
+SETUP = VENV='$(VENV)' LLVM_CONFIG='$(LLVM_CONFIG)' WHEELS='$(WHEELS)' .ci/setup tests/requirements.txt
+
+.PHONY: setup demo test
+setup:
+	@$(SETUP)
+
+demo: setup
+	@$(MAKE) $(PARALLEL) all
+	$(TILEC) examples/matmul.tile -o $(BUILD)/matmul.ptx
+	$(TILEC) run examples/matmul.tile M=256 N=256 K=256
+
+test: setup
+	@$(MAKE) $(PARALLEL) test-programs
+	@$(MAKE) check PYTEST_FLAGS='-n $(JOBS) $(PYTEST_FLAGS)'

@@ -1,0 +1,131 @@
+"""Chooses the devices for each case, and runs the unit tests that are written in C."""
+
+import fnmatch
+import os
+import subprocess
+import tempfile
+import zlib
+
+import pytest
+
+from harness import BUILD, DEVICES, ROOT, Device, environment, has_gpu
+from harness.devices import stop_workers
+from harness.values import reseed
+
+SKIP_STATUS = 77
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--devices",
+        default="interp,sim*",
+        help=f"patterns, with commas between, for the cases' devices: {', '.join(DEVICES)}",
+    )
+    parser.addoption(
+        "--thorough",
+        action="store_true",
+        help="run each case on all of those; else it takes just one of those with a dash",
+    )
+    parser.addoption("--require-gpu", action="store_true", help="fail if there is no GPU")
+    parser.addoption("--sample", type=int, default=1, metavar="N", help="run one test in N")
+
+
+def pytest_configure(config):
+    if config.getoption("require_gpu") and not has_gpu():
+        raise pytest.UsageError("there is no GPU, or no driver for it")
+    if "TILE_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="tile-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["TILE_CACHE_DIR"] = cache.name
+    config.add_cleanup(stop_workers)
+
+
+def matching(names, patterns):
+    return [name for name in names if any(fnmatch.fnmatch(name, p) for p in patterns)]
+
+
+def pytest_generate_tests(metafunc):
+    if "device" not in metafunc.fixturenames:
+        return
+    names = matching(DEVICES, metafunc.config.getoption("devices").split(","))
+    if not names:
+        raise pytest.UsageError(f"--devices matches none of {', '.join(DEVICES)}")
+    if marker := metafunc.definition.get_closest_marker("devices"):
+        names = matching(names, marker.args)
+    if metafunc.definition.get_closest_marker("gpu"):
+        names = matching(names, ["gpu*"]) or ["gpu"]
+    marks = {name: [pytest.mark.gpu] if DEVICES[name].kind == "gpu" else [] for name in names}
+    choices = [pytest.param(name, marks=marks[name]) for name in names]
+    metafunc.parametrize("device", choices, indirect=True)
+
+
+@pytest.fixture
+def device(request):
+    return Device(request.param, racy=bool(request.node.get_closest_marker("racy")))
+
+
+def device_of(item):
+    name = getattr(item, "callspec", None) and item.callspec.params.get("device")
+    return name if isinstance(name, str) else ""
+
+
+def case_hash(item):
+    """The same on every device, and in every run."""
+    name = device_of(item)
+    case = item.nodeid.replace(f"[{name}-", "[").replace(f"[{name}]", "") if name else item.nodeid
+    return zlib.crc32(case.encode())
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    lesser = {}
+    for item in items:
+        if "-" in device_of(item):
+            lesser.setdefault(case_hash(item), []).append(item)
+
+    def is_wanted(item):
+        number, left = divmod(case_hash(item), config.getoption("sample"))
+        if left and not isinstance(item, UnitProgram):
+            return False
+        if config.getoption("thorough") or item.get_closest_marker("thorough"):
+            return True
+        choices = lesser.get(case_hash(item))
+        return "-" not in device_of(item) or item is choices[number % len(choices)]
+
+    items[:] = filter(is_wanted, items)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs a GPU")
+    reseed(case_hash(item))
+
+
+class UnitProgram(pytest.Item):
+    """NAME_test.c passes if its program, run in the repository's root, exits with 0."""
+
+    def runtest(self):
+        program = BUILD / self.path.relative_to(ROOT).with_suffix("")
+        env = environment(simulate="sm_90")
+        child = subprocess.run(
+            [program], cwd=ROOT, env=env, capture_output=True, timeout=600, check=False
+        )
+        output = (child.stdout + child.stderr).decode(errors="replace")
+        if child.returncode == SKIP_STATUS:
+            pytest.skip(output.strip())
+        if child.returncode != 0:
+            pytest.fail(f"{program} ended with status {child.returncode}\n{output}", pytrace=False)
+
+    def reportinfo(self):
+        return self.path, 0, self.name
+
+
+class UnitSource(pytest.File):
+    def collect(self):
+        yield UnitProgram.from_parent(self, name=self.path.stem)
+
+
+def pytest_collect_file(file_path, parent):
+    if file_path.name.endswith("_test.c"):
+        return UnitSource.from_parent(parent, path=file_path)
+    return None

@@ -138,7 +138,9 @@ static void clone_region(ir_kernel *kernel, ir_region *copy, const ir_region *re
                          ir_value **map)
 {
     for (int i = 0; i < region->param_count; i++) {
-        map[region->params[i]->id] = ir_add_param(kernel, copy, region->params[i]->type);
+        const ir_value *param = region->params[i];
+        map[param->id] = ir_add_param(kernel, copy, param->type);
+        map[param->id]->place = param->place;
     }
     ir_builder builder = {.kernel = kernel, .region = copy};
     IR_FOR_EACH (inst, region) {
@@ -161,7 +163,9 @@ ir_inst *ir_clone(ir_builder *builder, const ir_inst *inst, ir_value **map)
         clone_region(kernel, ir_add_region(kernel, copy), inst->regions[i], map);
     }
     for (int i = 0; i < inst->result_count; i++) {
-        map[inst->results[i]->id] = ir_add_result(kernel, copy, inst->results[i]->type);
+        const ir_value *result = inst->results[i];
+        map[result->id] = ir_add_result(kernel, copy, result->type);
+        map[result->id]->place = result->place;
     }
     return copy;
 }

@@ -136,5 +136,5 @@ ir_value *ir_access_data(const ir_inst *inst, int which)
 
 const ir_type *ir_access_type(const ir_inst *inst)
 {
-    return inst->op == IR_LOAD ? &inst->results[0]->type : &ir_access_data(inst, 0)->type;
+    return inst->result_count ? &inst->results[0]->type : &ir_access_data(inst, 0)->type;
 }

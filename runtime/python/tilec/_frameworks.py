@@ -1,4 +1,4 @@
-"""How to read and allocate the arrays of each framework. None is imported before its arrays come."""
+"""How to read and allocate the arrays of each framework. None is imported until it is met."""
 
 import contextlib
 import functools
@@ -132,7 +132,7 @@ class CuPy(Framework):
 
 
 class Jax(Framework):
-    """JAX shows no stream and changes no array, so a call waits, and writes only its own results."""
+    """JAX shows no stream and changes no array, so a call waits, and writes only new results."""
 
     def describe(self, array: Any, raw: bool) -> Description:
         if isinstance(array, sys.modules["jax"].core.Tracer):
@@ -161,19 +161,24 @@ class Specs(Framework):
 
 class Views(Framework):
     def describe(self, array: View, raw: bool) -> Description:
-        inner = framework_of(type(array.array)).describe(array.array, raw=True)
+        inner = framework_of(array.array).describe(array.array, raw=True)
         dtype = dtype_of(array.dtype)
         if dtype.size != inner.dtype.size:
             raise ArgumentError(f"an array of {inner.dtype.name} cannot be viewed as {dtype.name}")
         return inner._replace(dtype=dtype)
 
     def empty(self, like: View, shape: Shape, dtype: DType, stream: object) -> Any:
-        return framework_of(type(like.array)).empty(like.array, shape, dtype, stream)
+        return framework_of(like.array).empty(like.array, shape, dtype, stream)
+
+
+def framework_of(array: object) -> Framework:
+    """None, for no array at all, stands for NumPy."""
+    array_type: type = type(array)
+    return framework_of_type(array_type)
 
 
 @functools.lru_cache(maxsize=256)
-def framework_of(array_type: type) -> Framework:
-    """No array at all, `NoneType`, stands for NumPy."""
+def framework_of_type(array_type: type) -> Framework:
     own = {View: Views, ArraySpec: Specs, DeviceArray: Own, type(None): NumPy}
     foreign = {
         ("numpy", "ndarray"): NumPy,

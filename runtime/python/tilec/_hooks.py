@@ -20,21 +20,29 @@ from tilec._errors import (
 )
 from tilec._frameworks import framework_of
 
-__all__ = ["ArgumentError", "allocate", "define_text", "describe", "number", "report", "stream_handle"]
+__all__ = [
+    "ArgumentError",
+    "allocate",
+    "define_text",
+    "describe",
+    "number",
+    "report",
+    "stream_handle",
+]
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
 
 def describe(name: str, array: object) -> Description:
     try:
-        return framework_of(type(array)).describe(array, raw=False)
+        return framework_of(array).describe(array, raw=False)
     except (ArgumentError, BufferError) as error:
         raise ArgumentError(f"{name}: {error}") from None
 
 
 def allocate(name: str, like: object, shape: tuple[int, ...], code: int, stream: object) -> object:
     try:
-        return framework_of(type(like)).empty(like, shape, DTYPES[code], stream)
+        return framework_of(like).empty(like, shape, DTYPES[code], stream)
     except ArgumentError as error:
         raise ArgumentError(f"{name}: {error}") from None
 

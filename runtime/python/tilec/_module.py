@@ -26,7 +26,7 @@ class Module:
     """The kernels of one file, as attributes or by `module[name]`. Iterating gives them all."""
 
     def __init__(self, library: _native.Library, name: str) -> None:
-        kernels = [Kernel(library, handle) for handle in library.kernels()]
+        kernels = [Kernel(library, index) for index in range(library.kernel_count())]
         self.__kernels = {kernel.name: kernel for kernel in kernels}
         self.__library = library
         self.__name = name
@@ -108,7 +108,7 @@ def load(path: Path, **options: Unpack[Options]) -> Module:
 
 
 def compile(source: str | bytes, *, name: Path = "<string>", **options: Unpack[Options]) -> Module:
-    """Like `load`, for Tile source in memory. Messages use `name`, and imports are relative to it."""
+    """Like `load`, for source in memory. Messages use `name`, and imports are relative to it."""
     return build(source.encode() if isinstance(source, str) else bytes(source), name, options)
 
 

@@ -1,0 +1,327 @@
+// Turns the arguments of a Python call into those of a launch, and chooses its device and stream.
+#include "runtime/python/native/native.h"
+
+static bool keep(kernel_call *call, PyObject *stolen)
+{
+    if (!call->kept) {
+        call->kept = PyList_New(0);
+    }
+    bool kept = call->kept && PyList_Append(call->kept, stolen) == 0;
+    Py_DECREF(stolen);
+    return kept;
+}
+
+static bool read_plain_number(const char *name, PyObject *number, tile_arg *arg)
+{
+    if (PyBool_Check(number)) {
+        *arg = tile_bool(number == Py_True);
+    } else if (PyFloat_Check(number)) {
+        *arg = tile_float(PyFloat_AsDouble(number));
+    } else {
+        int overflow = 0;
+        *arg = tile_int(PyLong_AsLongLongAndOverflow(number, &overflow));
+        if (overflow) {
+            *arg = tile_uint(PyLong_AsUnsignedLongLong(number));
+        }
+        if (overflow && PyErr_Occurred()) {
+            PyErr_Clear();
+            return refuse("%s: the integer does not fit in 64 bits", name);
+        }
+    }
+    return true;
+}
+
+static bool read_number(const char *name, PyObject *value, tile_arg *arg)
+{
+    if (PyLong_Check(value) || PyFloat_Check(value)) {
+        return read_plain_number(name, value, arg);
+    }
+    PyObject *number = PyObject_CallMethod(native.hooks, "number", "sO", name, value);
+    bool read = number && read_plain_number(name, number, arg);
+    Py_XDECREF(number);
+    return read;
+}
+
+static bool read_grid_axis(PyObject *value, int64_t *extent)
+{
+    tile_arg arg = {0};
+    if (!read_number("grid", value, &arg)) {
+        return false;
+    }
+    *extent = arg.value.integer;
+    return arg.kind == TILE_ARG_INT || refuse("grid: %R is not a number of blocks", value);
+}
+
+static bool read_grid(PyObject *grid, tile_launch_options *options)
+{
+    if (!PyTuple_Check(grid) && !PyList_Check(grid)) {
+        options->grid_rank = 1;
+        return read_grid_axis(grid, &options->grid[0]);
+    }
+    Py_ssize_t rank = PySequence_Size(grid);
+    bool read = (rank >= 1 && rank <= 3) || refuse("grid: expected 1 to 3 axes, not %zd", rank);
+    options->grid_rank = (int)rank;
+    for (int axis = 0; read && axis < rank; axis++) {
+        PyObject *item = PySequence_GetItem(grid, axis);
+        read = item && read_grid_axis(item, &options->grid[axis]);
+        Py_XDECREF(item);
+    }
+    return read;
+}
+
+// The default stream has two handles, 0 and 1.
+static tile_stream canonical_stream(tile_stream stream)
+{
+    return (uintptr_t)stream == 1 ? NULL : stream;
+}
+
+static bool read_stream(kernel_call *call, PyObject *stream)
+{
+    PyObject *handle = PyObject_CallMethod(native.hooks, "stream_handle", "(O)", stream);
+    call->given_stream = stream;
+    call->options.stream = handle ? canonical_stream(PyLong_AsVoidPtr(handle)) : NULL;
+    Py_XDECREF(handle);
+    return !PyErr_Occurred();
+}
+
+static bool read_extent(kernel_call *call, PyObject *keyword, PyObject *value)
+{
+    tile_arg *arg = &call->args[call->count++];
+    const char *name = PyUnicode_AsUTF8AndSize(keyword, NULL);
+    bool read = name && read_number(name, value, arg);
+    arg->name = name;
+    return read;
+}
+
+static bool read_keyword(kernel_call *call, PyObject *keyword, PyObject *value, long role)
+{
+    switch (role) {
+    case ROLE_EXTENT:
+        return read_extent(call, keyword, value);
+    case ROLE_GRID:
+        return read_grid(value, &call->options);
+    case ROLE_STREAM:
+        return read_stream(call, value);
+    case ROLE_LIKE:
+        call->like = value;
+        return true;
+    default:
+        if (call->values[role]) {
+            return refuse("%s: %U is given twice", call->self->signature->name, keyword);
+        }
+        call->values[role] = value;
+        return true;
+    }
+}
+
+static bool read_keywords(kernel_call *call, PyObject *kwargs)
+{
+    bool has_constants = false;
+    Py_ssize_t position = 0;
+    PyObject *keyword = NULL;
+    PyObject *value = NULL;
+    while (PyDict_Next(kwargs, &position, &keyword, &value)) {
+        PyObject *found = PyDict_GetItem(call->self->roles, keyword);
+        if (!found) {
+            return refuse("there is no parameter %R in %s", keyword, call->self->signature->text);
+        }
+        long role = PyLong_AsLong(found);
+        if (role == ROLE_CONSTANT) {
+            has_constants = true;
+        } else if (value != Py_None && !read_keyword(call, keyword, value, role)) {
+            return false;
+        }
+    }
+    return !has_constants || defines_apply(call->self, kwargs, false, &call->kernel);
+}
+
+static bool refuse_places(const kernel_call *call, const char *name, int device)
+{
+    if (device == PLACE_HOST) {
+        return refuse("%s is on the host, but %s is on a GPU", name, call->placed_by);
+    }
+    if (call->device == PLACE_HOST) {
+        return refuse("%s is on a GPU, but %s is on the host", name, call->placed_by);
+    }
+    return refuse("%s is on GPU %d, but %s is on GPU %d", name, device, call->placed_by,
+                  call->device);
+}
+
+static bool join_place(kernel_call *call, const char *name, int device)
+{
+    if (device == PLACE_NOWHERE) {
+        return refuse("%s has only a shape and a type, with no memory to run on", name);
+    }
+    if (device == PLACE_SOME_GPU) {
+        call->options.flags &= ~TILE_LAUNCH_ON_DEVICE;
+    }
+    if (!call->placed_by || (call->device == PLACE_SOME_GPU && device != PLACE_HOST)) {
+        call->placed_by = name;
+        call->device = call->options.device = device;
+    }
+    bool agrees = device == call->device || (device == PLACE_SOME_GPU && call->device >= 0);
+    return agrees || refuse_places(call, name, device);
+}
+
+// The launch follows the first array's stream. Where frameworks disagree, it waits for the other's
+// work before, and the call waits for it after.
+static bool join_stream(kernel_call *call, array_origin *origin)
+{
+    call->wait |= origin->wait;
+    if (call->given_stream || origin->device == PLACE_HOST) {
+        return true;
+    }
+    if (origin->exchange && origin->exchange != call->asked) {
+        call->asked = origin->exchange;
+        origin->has_stream = true;
+        if (call->asked->current_stream(DLPACK_CUDA, origin->device, &origin->stream) != 0) {
+            return false;
+        }
+    }
+    if (!origin->has_stream) {
+        return true;
+    }
+    tile_stream stream = canonical_stream(origin->stream);
+    if (!call->has_stream) {
+        call->has_stream = true;
+        call->options.stream = stream;
+    }
+    if (stream == call->options.stream) {
+        return true;
+    }
+    call->wait = true;
+    return device_synchronize(origin->device, stream);
+}
+
+static bool read_array(kernel_call *call, const char *name, PyObject *value, tile_arg *arg)
+{
+    array_origin origin;
+    if (!array_read(name, value, arg, &origin) || (origin.owner && !keep(call, origin.owner))) {
+        return false;
+    }
+    if (!call->like) {
+        call->like = value;
+    }
+    return !call->runs || (join_place(call, name, origin.device) && join_stream(call, &origin));
+}
+
+static bool read_parameters(kernel_call *call)
+{
+    const tile_signature *signature = call->self->signature;
+    tile_arg unused;
+    bool read = !call->like || read_array(call, "like", call->like, &unused);
+    for (int i = 0; read && i < signature->param_count; i++) {
+        const tile_param *param = signature->params[i];
+        PyObject *value = call->values[i];
+        if (value) {
+            read = param->kind == TILE_PARAM_SCALAR
+                       ? read_number(param->name, value, &call->args[i])
+                       : read_array(call, param->name, value, &call->args[i]);
+        }
+    }
+    return read;
+}
+
+bool call_bind(kernel_call *call, kernel_object *self, PyObject *args, PyObject *kwargs, bool runs)
+{
+    const tile_signature *signature = self->signature;
+    *call = (kernel_call){
+        .self = self,
+        .kernel = self->kernel,
+        .count = signature->param_count,
+        .runs = runs,
+        .device = PLACE_HOST,
+        .options = {.size = sizeof call->options, .flags = TILE_LAUNCH_ON_DEVICE},
+    };
+    Py_ssize_t given = PyTuple_Size(args);
+    if (given > signature->param_count) {
+        return refuse("%zd arguments are too many for %s", given, signature->text);
+    }
+    Py_ssize_t room = signature->param_count + (kwargs ? PyDict_Size(kwargs) : 0);
+    call->args = PyMem_Calloc((size_t)room, sizeof(tile_arg) + sizeof(PyObject *));
+    if (!call->args) {
+        PyErr_NoMemory();
+        return false;
+    }
+    call->values = (PyObject **)(call->args + room);
+    for (Py_ssize_t i = 0; i < given; i++) {
+        PyObject *value = PyTuple_GetItem(args, i);
+        call->values[i] = value == Py_None ? NULL : value;
+    }
+    return (!kwargs || read_keywords(call, kwargs)) && read_parameters(call);
+}
+
+void call_release(kernel_call *call)
+{
+    PyMem_Free(call->args);
+    Py_XDECREF(call->kept);
+}
+
+bool call_resolve(kernel_call *call)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_resolve(call->kernel, call->args, call->count, call->args);
+    PyEval_RestoreThread(thread);
+    call->count = call->self->signature->param_count;
+    return report(status);
+}
+
+static bool allocate_result(kernel_call *call, int index)
+{
+    const char *name = call->self->signature->params[index]->name;
+    tile_arg *arg = &call->args[index];
+    tile_dtype type = arg->type;
+    PyObject *result =
+        PyObject_CallMethod(native.hooks, "allocate", "sONiO", name,
+                            call->like ? call->like : Py_None, tuple_of_ints(arg->shape, arg->rank),
+                            (int)type, call->given_stream ? call->given_stream : Py_None);
+    if (!result || !keep(call, result) || !read_array(call, name, result, arg)) {
+        return false;
+    }
+    if (tile_dtype_size(arg->type) != tile_dtype_size(type)) {
+        return refuse("%s: the framework cannot hold %s", name, tile_dtype_name(type));
+    }
+    // An f32 array holds tf32, and nobody else has yet seen this array, even if it is immutable.
+    arg->type = type;
+    arg->flags = 0;
+    call->values[index] = result;
+    return true;
+}
+
+bool call_allocate_results(kernel_call *call)
+{
+    const tile_signature *signature = call->self->signature;
+    bool resolved = false;
+    for (int i = 0; i < signature->param_count; i++) {
+        tile_param_kind kind = signature->params[i]->kind;
+        if (call->values[i] || kind == TILE_PARAM_SCALAR) {
+            continue;
+        }
+        if (kind != TILE_PARAM_RESULT) {
+            return refuse("%s is missing, in %s", signature->params[i]->name, signature->text);
+        }
+        resolved = resolved || call_resolve(call);
+        if (!resolved || !allocate_result(call, i)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+PyObject *call_results(const kernel_call *call)
+{
+    const tile_signature *signature = call->self->signature;
+    int first = signature->param_count;
+    while (first > 0 && signature->params[first - 1]->kind == TILE_PARAM_RESULT) {
+        first--;
+    }
+    int count = signature->param_count - first;
+    if (count <= 1) {
+        return Py_NewRef(count == 1 ? call->values[first] : Py_None);
+    }
+    PyObject *results = PyTuple_New(count);
+    for (int i = 0; results && i < count; i++) {
+        PyTuple_SetItem(results, i, Py_NewRef(call->values[first + i]));
+    }
+    return results;
+}

@@ -1,0 +1,120 @@
+// GPUs and their memory. All of these may wait for the driver, so they release the GIL.
+#include "runtime/python/native/native.h"
+
+// A converter for PyArg_ParseTuple.
+static int read_pointer(PyObject *number, void *address)
+{
+    *(void **)address = PyLong_AsVoidPtr(number);
+    return !PyErr_Occurred();
+}
+
+static PyObject *finish(PyThreadState *thread, tile_status status)
+{
+    PyEval_RestoreThread(thread);
+    return report(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+bool device_synchronize(int device, tile_stream stream)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_synchronize(device, stream);
+    PyEval_RestoreThread(thread);
+    return report(status);
+}
+
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int device = 0;
+    PyObject *handle = NULL;
+    tile_stream stream = TILE_ALL_STREAMS; // NOLINT(performance-no-int-to-ptr)
+    bool done = PyArg_ParseTuple(args, "iO", &device, &handle) &&
+                (handle == Py_None || read_pointer(handle, (void *)&stream)) &&
+                device_synchronize(device, stream);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    int count = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_device_count(&count);
+    PyEval_RestoreThread(thread);
+    return status == TILE_ERROR_NO_DEVICE || report(status) ? PyLong_FromLong(count) : NULL;
+}
+
+static PyObject *device_info(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int device = 0;
+    if (!PyArg_ParseTuple(args, "i", &device)) {
+        return NULL;
+    }
+    const tile_device_info *info = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_device_get_info(device, &info);
+    PyEval_RestoreThread(thread);
+    if (!report(status)) {
+        return NULL;
+    }
+    return Py_BuildValue("siiiiii", info->name, info->index, info->capability,
+                         info->multiprocessors, info->shared_bytes, info->l2_bytes,
+                         info->driver_version);
+}
+
+static PyObject *buffer_alloc(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int device = 0;
+    Py_ssize_t size = 0;
+    if (!PyArg_ParseTuple(args, "in", &device, &size)) {
+        return NULL;
+    }
+    void *buffer = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_buffer_alloc(device, (size_t)size, &buffer);
+    PyEval_RestoreThread(thread);
+    return report(status) ? PyLong_FromVoidPtr(buffer) : NULL;
+}
+
+// A finaliser has nobody to tell of a failure, as after a fork.
+static PyObject *buffer_free(PyObject *Py_UNUSED(module), PyObject *address)
+{
+    void *buffer = NULL;
+    if (!read_pointer(address, (void *)&buffer)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)tile_buffer_free(buffer);
+    return finish(thread, TILE_OK);
+}
+
+static PyObject *copy(PyObject *args, tile_status (*function)(void *, const void *, size_t))
+{
+    void *to = NULL;
+    void *from = NULL;
+    Py_ssize_t size = 0;
+    if (!PyArg_ParseTuple(args, "O&O&n", read_pointer, &to, read_pointer, &from, &size)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    return finish(thread, function(to, from, (size_t)size));
+}
+
+static PyObject *copy_to_device(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return copy(args, tile_copy_to_device);
+}
+
+static PyObject *copy_to_host(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return copy(args, tile_copy_to_host);
+}
+
+PyMethodDef device_functions[] = {
+    {"synchronize", synchronize, METH_VARARGS, NULL},
+    {"device_count", device_count, METH_NOARGS, NULL},
+    {"device_info", device_info, METH_VARARGS, NULL},
+    {"buffer_alloc", buffer_alloc, METH_VARARGS, NULL},
+    {"buffer_free", buffer_free, METH_O, NULL},
+    {"copy_to_device", copy_to_device, METH_VARARGS, NULL},
+    {"copy_to_host", copy_to_host, METH_VARARGS, NULL},
+    {0},
+};

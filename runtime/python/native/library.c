@@ -1,0 +1,189 @@
+// The type that owns a tile_module, and the functions that make one.
+#include "runtime/python/native/native.h"
+
+static void library_dealloc(PyObject *object)
+{
+    library_object *library = (library_object *)object;
+    if (!library->maybe_captured) {
+        tile_module_free(library->module);
+    }
+    PyTypeObject *type = Py_TYPE(object);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+// Takes over `module`, even on failure.
+static PyObject *library_new(tile_status status, tile_module *module, bool interpreter_checks)
+{
+    PyTypeObject *type = (PyTypeObject *)native.library_type;
+    library_object *library = report(status) ? PyObject_New(library_object, type) : NULL;
+    if (!library) {
+        tile_module_free(module);
+        return NULL;
+    }
+    library->module = module;
+    library->interpreter_checks = interpreter_checks;
+    library->maybe_captured = false;
+    return &library->base;
+}
+
+static PyObject *library_kernel_count(PyObject *object, PyObject *Py_UNUSED(none))
+{
+    return PyLong_FromLong(tile_module_kernel_count(((library_object *)object)->module));
+}
+
+static PyObject *library_check(PyObject *object, PyObject *Py_UNUSED(none))
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_check(((library_object *)object)->module);
+    PyEval_RestoreThread(thread);
+    return report(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *library_emit(library_object *library, tile_emit_options *options)
+{
+    char *text = NULL;
+    options->size = sizeof *options;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_emit(library->module, options, &text);
+    PyEval_RestoreThread(thread);
+    PyObject *result = NULL;
+    if (report(status)) {
+        result = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    }
+    tile_text_free(text);
+    return result;
+}
+
+static PyObject *library_emit_all(PyObject *object, PyObject *args)
+{
+    int stage = 0;
+    const char *prefix = NULL;
+    if (!PyArg_ParseTuple(args, "iz", &stage, &prefix)) {
+        return NULL;
+    }
+    tile_emit_options options = {.stage = (tile_stage)stage, .prefix = prefix};
+    return library_emit((library_object *)object, &options);
+}
+
+static PyMethodDef library_methods[] = {
+    {"kernel_count", library_kernel_count, METH_NOARGS, NULL},
+    {"check", library_check, METH_NOARGS, NULL},
+    {"emit", library_emit_all, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot library_slots[] = {
+    {Py_tp_dealloc, (void *)library_dealloc},
+    {Py_tp_methods, library_methods},
+    {0},
+};
+
+PyType_Spec library_spec = {
+    .name = "tilec._native.Library",
+    .basicsize = sizeof(library_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = library_slots,
+};
+
+// A tuple of bytes, as C strings that live as long as it does.
+typedef struct {
+    char **items;
+    int count;
+} string_list;
+
+// A converter for PyArg_ParseTuple. The caller frees `items`, whatever happens.
+static int string_list_read(PyObject *tuple, void *address)
+{
+    string_list *list = address;
+    list->count = (int)PyTuple_Size(tuple);
+    if (list->count < 0) {
+        return false;
+    }
+    list->items = (char **)PyMem_Calloc((size_t)list->count, sizeof *list->items);
+    if (!list->items) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (int i = 0; i < list->count; i++) {
+        if (PyBytes_AsStringAndSize(PyTuple_GetItem(tuple, i), &list->items[i], NULL) < 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *compile_with(const char *source, Py_ssize_t size, tile_compile_options options,
+                              string_list defines, bool interpreter_checks)
+{
+    options.define_count = defines.count / 2;
+    tile_define *pairs = PyMem_Calloc((size_t)options.define_count, sizeof *pairs);
+    if (!pairs) {
+        return PyErr_NoMemory();
+    }
+    for (ptrdiff_t i = 0; i < options.define_count; i++) {
+        pairs[i] = (tile_define){defines.items[2 * i], defines.items[(2 * i) + 1]};
+    }
+    options.defines = pairs;
+
+    tile_module *module = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = source ? tile_compile_bytes(source, (size_t)size, &options, &module)
+                                : tile_compile_file(options.source_name, &options, &module);
+    PyEval_RestoreThread(thread);
+    PyMem_Free(pairs);
+    return library_new(status, module, interpreter_checks);
+}
+
+static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tile_compile_options options = {.size = sizeof options,
+                                    .on_diagnostic = note_compiler_diagnostic};
+    const char *source = NULL;
+    Py_ssize_t size = 0;
+    string_list defines = {0};
+    string_list folders = {0};
+    string_list linked = {0};
+    int line_info = 0;
+    int cache = 0;
+    int checks = 0;
+    PyObject *library = NULL;
+    if (PyArg_ParseTuple(args, "z#yO&O&O&zppp", &source, &size, &options.source_name,
+                         string_list_read, &defines, string_list_read, &folders, string_list_read,
+                         &linked, &options.arch, &line_info, &cache, &checks)) {
+        options.flags |= line_info ? TILE_COMPILE_LINE_INFO : 0;
+        options.flags |= cache ? 0 : TILE_COMPILE_NO_DISK_CACHE;
+        options.include_dirs = (const char *const *)folders.items;
+        options.include_dir_count = folders.count;
+        options.link_files = (const char *const *)linked.items;
+        options.link_file_count = linked.count;
+        library = compile_with(source, size, options, defines, checks);
+    }
+    PyMem_Free((void *)defines.items);
+    PyMem_Free((void *)folders.items);
+    PyMem_Free((void *)linked.items);
+    return library;
+}
+
+static PyObject *load_ptx(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *text = NULL;
+    const char *path = NULL;
+    Py_ssize_t size = 0;
+    Py_ssize_t path_size = 0;
+    if (!PyArg_ParseTuple(args, "z#z#", &text, &size, &path, &path_size)) {
+        return NULL;
+    }
+    tile_module *module = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status =
+        text ? tile_module_load(text, (size_t)size, &module) : tile_module_load_file(path, &module);
+    PyEval_RestoreThread(thread);
+    return library_new(status, module, false);
+}
+
+PyMethodDef library_functions[] = {
+    {"compile", compile, METH_VARARGS, NULL},
+    {"load_ptx", load_ptx, METH_VARARGS, NULL},
+    {0},
+};

@@ -1,0 +1,55 @@
+// The extension's entry point.
+#include "runtime/python/native/native.h"
+
+native_state native;
+
+static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *hooks)
+{
+    native.hooks = Py_NewRef(hooks);
+    Py_RETURN_NONE;
+}
+
+static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+    return PyUnicode_FromString(tile_version());
+}
+
+static PyMethodDef module_functions[] = {
+    {"set_hooks", set_hooks, METH_O, NULL},
+    {"version", version, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyModuleDef module_definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "tilec._native",
+    .m_size = -1,
+    .m_methods = module_functions,
+};
+
+static bool fill_module(PyObject *module)
+{
+    native.exchanges = PyDict_New();
+    native.library_type = PyType_FromSpec(&library_spec);
+    PyObject *kernel_type = PyType_FromSpec(&kernel_spec);
+    bool filled = native.exchanges &&
+                  PyModule_AddObjectRef(module, "Library", native.library_type) == 0 &&
+                  PyModule_AddObjectRef(module, "Kernel", kernel_type) == 0 &&
+                  PyModule_AddFunctions(module, library_functions) == 0 &&
+                  PyModule_AddFunctions(module, array_functions) == 0 &&
+                  PyModule_AddFunctions(module, device_functions) == 0 &&
+                  PyModule_AddIntConstant(module, "HOST", PLACE_HOST) == 0 &&
+                  PyModule_AddIntConstant(module, "SOME_GPU", PLACE_SOME_GPU) == 0 &&
+                  PyModule_AddIntConstant(module, "NOWHERE", PLACE_NOWHERE) == 0;
+    Py_XDECREF(kernel_type);
+    return filled;
+}
+
+PyMODINIT_FUNC PyInit__native(void) // NOLINT(readability-identifier-naming)
+{
+    PyObject *module = PyModule_Create(&module_definition);
+    if (module && !fill_module(module)) {
+        Py_CLEAR(module);
+    }
+    return module;
+}

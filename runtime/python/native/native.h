@@ -1,0 +1,148 @@
+// tilec._native: the path of a warm launch, and the way from Python to the two libraries.
+// Whatever else can be written in Python is, and is reached through `tilec._hooks`.
+//
+// A function that gives false or NULL has set a Python exception.
+#ifndef RUNTIME_PYTHON_NATIVE_NATIVE_H
+#define RUNTIME_PYTHON_NATIVE_NATIVE_H
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "runtime/python/native/dlpack.h"
+#include <stdbool.h>
+#include <string.h>
+#include <tile/compiler.h>
+
+// Where an array is, if not on a GPU whose number is known.
+enum {
+    PLACE_SOME_GPU = TILE_CURRENT_DEVICE,
+    PLACE_HOST = -2,
+    PLACE_NOWHERE = -3 // it is only a shape and a type
+};
+
+// Set once while the package is imported.
+typedef struct {
+    PyObject *hooks;
+    PyObject *library_type;
+    PyObject *exchanges; // for each type of array met, the capsule of its exchange API, or None
+} native_state;
+
+extern native_state native;
+
+// ---- report.c ----
+
+// Handlers run with no GIL and perhaps under a library's lock, so they only take notes.
+tile_diagnostic_handler note_compiler_diagnostic, note_interpreter_diagnostic;
+tile_print_handler print_to_stdout;
+
+// Ends each call to the libraries: issues the warnings noted, and raises `status` if it is an
+// error.
+bool report(tile_status status);
+// Raises ArgumentError with a format of PyUnicode_FromFormat, and gives false.
+bool refuse(const char *format, ...);
+
+// ---- library.c ----
+
+typedef struct {
+    PyObject base;
+    tile_module *module;
+    bool interpreter_checks;
+    // A CUDA graph may hold its code with no reference to it, so it is never freed.
+    bool maybe_captured;
+} library_object;
+
+extern PyType_Spec library_spec;
+extern PyMethodDef library_functions[];
+
+PyObject *library_emit(library_object *library, tile_emit_options *options);
+
+// ---- kernel.c ----
+
+// What a keyword means, if it is not the number of a parameter.
+enum {
+    ROLE_EXTENT = -1,
+    ROLE_CONSTANT = -2,
+    ROLE_GRID = -3,
+    ROLE_STREAM = -4,
+    ROLE_LIKE = -5
+};
+
+typedef struct {
+    PyObject base;
+    library_object *library;
+    tile_kernel *kernel;
+    const tile_signature *signature;
+    PyObject *roles; // of each keyword
+} kernel_object;
+
+extern PyType_Spec kernel_spec;
+
+// ---- arrays.c ----
+
+typedef struct {
+    int device;                      // or a PLACE_
+    const dlpack_exchange *exchange; // knows the current stream, if not NULL
+    bool has_stream;
+    tile_stream stream;
+    bool wait;       // see `Description` in _arrays.py
+    PyObject *owner; // a new reference that keeps the memory alive, or NULL
+} array_origin;
+
+extern PyMethodDef array_functions[];
+
+bool array_read(const char *name, PyObject *object, tile_arg *arg, array_origin *origin);
+
+// ---- signature.c ----
+
+typedef PyObject *item_converter(const void *items, int index);
+
+item_converter define_at; // of a list of tile_define
+
+PyObject *tuple_of(const void *items, int count, item_converter *convert);
+PyObject *tuple_of_ints(const int64_t *values, int count);
+PyObject *signature_as_tuple(const tile_signature *signature);
+
+// ---- defines.c ----
+
+// Applies the keywords that are compile-time parameters; with `all`, takes every one to be.
+bool defines_apply(const kernel_object *self, PyObject *kwargs, bool all, tile_kernel **kernel);
+
+// ---- call.c ----
+
+// The arguments of one call from Python.
+typedef struct {
+    kernel_object *self;
+    tile_kernel *kernel; // with the call's compile-time parameters
+    tile_arg *args;      // one for each parameter, and then the named extents
+    int count;
+    PyObject **values; // for each parameter; NULL if it is left out
+    PyObject *kept;    // a list of what must outlive the call, or NULL
+    bool runs;         // if not, it does not matter where the arrays are
+
+    PyObject *like;         // whose framework allocates results
+    PyObject *given_stream; // as the caller gave it, or NULL
+    const char *placed_by;  // the first array, or NULL if there is none
+    int device;             // or a PLACE_
+    const dlpack_exchange *asked;
+    bool has_stream, wait;
+    tile_launch_options options;
+} kernel_call;
+
+// Release the call whether or not this succeeds.
+bool call_bind(kernel_call *call, kernel_object *self, PyObject *args, PyObject *kwargs, bool runs);
+void call_release(kernel_call *call);
+
+// Leaves one unnamed argument for each parameter.
+bool call_resolve(kernel_call *call);
+bool call_allocate_results(kernel_call *call);
+// None, the one result, or a tuple.
+PyObject *call_results(const kernel_call *call);
+
+// ---- device.c ----
+
+extern PyMethodDef device_functions[];
+
+bool device_synchronize(int device, tile_stream stream);
+
+#endif

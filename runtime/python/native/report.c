@@ -1,0 +1,120 @@
+// Turns the libraries' statuses, diagnostics and printing into Python's.
+#include "runtime/python/native/native.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+typedef struct note {
+    struct note *next;
+    bool from_interpreter;
+    tile_diagnostic diagnostic;
+    char strings[];
+} note;
+
+// Latest first.
+static _Thread_local note *notes;
+
+static const char *copy_string(char **cursor, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    const char *copy = memcpy(*cursor, text, size);
+    *cursor += size;
+    return copy;
+}
+
+static void take_note(const tile_diagnostic *found, bool from_interpreter)
+{
+    size_t size = strlen(found->file) + strlen(found->message) + strlen(found->text) + 3;
+    note *taken = malloc(sizeof *taken + size);
+    if (!taken) {
+        return;
+    }
+    char *cursor = taken->strings;
+    taken->diagnostic = *found;
+    taken->diagnostic.file = copy_string(&cursor, found->file);
+    taken->diagnostic.message = copy_string(&cursor, found->message);
+    taken->diagnostic.text = copy_string(&cursor, found->text);
+    taken->from_interpreter = from_interpreter;
+    taken->next = notes;
+    notes = taken;
+}
+
+void note_compiler_diagnostic(const tile_diagnostic *diagnostic, void *Py_UNUSED(user))
+{
+    take_note(diagnostic, false);
+}
+
+void note_interpreter_diagnostic(const tile_diagnostic *diagnostic, void *Py_UNUSED(user))
+{
+    take_note(diagnostic, true);
+}
+
+void print_to_stdout(const char *text, size_t size, void *Py_UNUSED(user))
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *line = PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "replace");
+    if (line) {
+        PySys_FormatStdout("%U", line);
+        Py_DECREF(line);
+    }
+    PyErr_Clear();
+    PyGILState_Release(gil);
+}
+
+// Messages quote source, which may be any bytes.
+static PyObject *decode(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+static PyObject *note_as_tuple(const note *taken)
+{
+    const tile_diagnostic *found = &taken->diagnostic;
+    const char *severity = found->severity == TILE_SEVERITY_ERROR ? "error" : "warning";
+    return Py_BuildValue("N(sNiiNN)", PyBool_FromLong(taken->from_interpreter), severity,
+                         decode(found->file), found->line, found->column, decode(found->message),
+                         decode(found->text));
+}
+
+static PyObject *drain_notes(void)
+{
+    note *next = notes;
+    notes = NULL;
+    PyObject *list = PyList_New(0);
+    while (next) {
+        note *taken = next;
+        next = taken->next;
+        PyObject *item = list ? note_as_tuple(taken) : NULL;
+        if (!item || PyList_Insert(list, 0, item) < 0) {
+            Py_CLEAR(list);
+        }
+        Py_XDECREF(item);
+        free(taken);
+    }
+    return list;
+}
+
+bool report(tile_status status)
+{
+    if (status == TILE_OK && !notes) {
+        return true;
+    }
+    PyObject *message = decode(status == TILE_OK ? "" : tile_last_error());
+    PyObject *outcome = PyObject_CallMethod(native.hooks, "report", "sNN", tile_status_name(status),
+                                            message, drain_notes());
+    Py_XDECREF(outcome);
+    return outcome != NULL;
+}
+
+bool refuse(const char *format, ...)
+{
+    PyObject *type = PyObject_GetAttrString(native.hooks, "ArgumentError");
+    if (type) {
+        va_list values;
+        va_start(values, format);
+        PyErr_FormatV(type, format, values);
+        va_end(values);
+        Py_DECREF(type);
+    }
+    return false;
+}

@@ -1,0 +1,30 @@
+// The optimiser's passes and sets of rules, one to a file. opt.c puts them in order.
+#ifndef COMPILER_OPT_PASSES_H
+#define COMPILER_OPT_PASSES_H
+
+#include "compiler/opt/rewrite.h"
+
+// Every rewrite applies these.
+value_rule rule_fold;
+value_rule rule_shapes;
+inst_rule rule_control;
+
+inst_rule rule_induction;
+inst_rule rule_accesses;
+value_rule rule_division;
+value_rule rule_narrow;
+// These two change roundings, as only `@fast` allows.
+value_rule rule_approximate;
+value_rule rule_contract;
+
+void opt_hoist(ir_kernel *kernel);
+// Whether the instruction is a pure operation on scalars that may run where it did not before.
+bool opt_is_scalar_work(const ir_inst *inst);
+
+// Whether the operation is elementwise and `scalar_evaluate` knows it.
+static inline bool opt_is_builtin(const ir_inst *inst)
+{
+    return ir_has_flag(inst, OP_ELEMENTWISE) && inst->op != IR_CALL && inst->op != IR_ASM;
+}
+
+#endif

@@ -14,12 +14,18 @@ typedef struct {
     LLVMContextRef llvm;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
+
+    // Private to the files behind this header.
+    struct llvm_backend *backend;
+    struct llvm_lines *lines;
+    struct user_function *user_functions;
 } llvm_unit;
 
 // The compilation's arena owns the unit and all that LLVM makes for it.
 llvm_unit *llvm_unit_new(compilation *context, const backend_options *options, bool fast);
 // Links libdevice and the user's code, verifies, optimises, and gives the text of the stage that
-// the options ask for. NULL after reporting an error.
+// the options ask for. Whatever the module defines besides the entry, which must be named
+// `options->symbol`, gets that name as a prefix. NULL after reporting an error.
 const char *llvm_unit_finish(llvm_unit *unit);
 void llvm_require_ptx(llvm_unit *unit, int version);
 
@@ -27,12 +33,20 @@ void llvm_require_ptx(llvm_unit *unit, int version);
 void llvm_begin_lines(llvm_unit *unit, LLVMValueRef function, source_span span);
 void llvm_set_line(llvm_unit *unit, source_span span);
 
+LLVMTypeRef llvm_function_type(llvm_unit *unit, LLVMTypeRef result, LLVMValueRef *arguments,
+                               int count);
 // Calls an intrinsic or another function by its full name, declaring it from the argument types.
 LLVMValueRef llvm_call(llvm_unit *unit, const char *name, LLVMTypeRef result,
                        LLVMValueRef *arguments, int count);
 // Calls a function of the user's, whose absence or wrong type is then reported at `span`.
 LLVMValueRef llvm_call_user(llvm_unit *unit, const char *name, source_span span, LLVMTypeRef result,
                             LLVMValueRef *arguments, int count);
+// Says that an argument of such a call is signed, which matters below 32 bits.
+void llvm_mark_signed(llvm_unit *unit, LLVMValueRef call, int argument);
+
+// An attribute that has no value, on a function or a call.
+void llvm_add_attribute(llvm_unit *unit, LLVMValueRef value, LLVMAttributeIndex index,
+                        const char *name);
 
 typedef enum {
     ASM_PURE,      // may be moved, merged and dropped
@@ -40,6 +54,7 @@ typedef enum {
     ASM_COLLECTIVE // is also convergent
 } asm_kind;
 
+// The kind adds the `~{memory}` constraint where it is due.
 LLVMValueRef llvm_asm(llvm_unit *unit, asm_kind kind, const char *text, const char *constraints,
                       LLVMTypeRef result, LLVMValueRef *arguments, int count);
 
@@ -56,5 +71,7 @@ bool llvm_elementwise_pair(llvm_unit *unit, const ir_inst *inst, LLVMValueRef *f
 LLVMValueRef llvm_cast(llvm_unit *unit, tile_dtype from, tile_dtype to, LLVMValueRef value);
 // A vector of the elements: the one that they were all extracted from in order, if there is one.
 LLVMValueRef llvm_vector_of(llvm_unit *unit, const LLVMValueRef *elements, int count);
+// The vector that an element was extracted from at a constant `index`, or NULL.
+LLVMValueRef llvm_source_vector(LLVMValueRef element, int *index);
 
 #endif

@@ -122,7 +122,10 @@ class Buffers:
         index = known.index(memory.ctypes.data)
         offset = value.ctypes.data - memory.ctypes.data if value.size else 0
         if value.size:
-            shape, strides = (*value.shape, value.itemsize), (*value.strides, 1)
+            distinct = [
+                n if step else 1 for n, step in zip(value.shape, value.strides, strict=True)
+            ]
+            shape, strides = (*distinct, value.itemsize), (*value.strides, 1)
             np.ndarray(shape, bool, self.covered[index], offset, strides)[...] = True
         strides = tuple(stride // value.itemsize for stride in value.strides)
         return View(index, offset, tile_type(value.dtype), value.shape, strides)

@@ -1,0 +1,74 @@
+"""What NVIDIA's assembler makes of the examples at their default parameters, and what compiling costs."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from harness import EXAMPLES, PTXAS, TILEC, run_tilec
+from harness.paths import SANITIZER_RUNTIME
+
+ARCHITECTURES = ["sm_80", "sm_90a"]
+# Those that need the user's device code have tests of their own.
+SOURCES = [path for path in sorted(EXAMPLES.rglob("*.tile")) if "extern fn" not in path.read_text()]
+
+
+def assemble(source, arch, folder):
+    ptx = folder / "kernel.ptx"
+    compiled = run_tilec(source, "--arch", arch, "-o", ptx)
+    assert (compiled.returncode, compiled.stderr) == (0, "")
+    if ".entry" not in ptx.read_text():
+        pytest.skip("a file of functions alone")
+    command = [PTXAS, "-v", f"-arch={arch}", ptx, "-o", folder / "kernel.cubin"]
+    assembled = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert assembled.returncode == 0, assembled.stderr
+    return assembled.stdout + assembled.stderr
+
+
+@pytest.mark.skipif(not PTXAS, reason="needs ptxas")
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+def test_examples_assemble_cleanly(source, arch, tmp_path):
+    report = assemble(source, arch, tmp_path)
+    spills = re.findall(r"(\d+) bytes spill", report)
+    assert spills and set(spills) == {"0"}, report
+    assert not re.search("Performance Loss|is injected|warning", report), report
+
+
+@pytest.mark.skipif(not PTXAS, reason="needs ptxas")
+@pytest.mark.parametrize("arch", ["sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+def test_later_architectures_assemble(arch, tmp_path):
+    known = subprocess.run([PTXAS, "--help"], capture_output=True, text=True, check=True).stdout
+    if arch not in known:
+        pytest.skip(f"this ptxas is older than {arch}")
+    assert f"for '{arch}'" in assemble(EXAMPLES / "softmax.tile", arch, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name, arch, instructions",
+    [
+        ("add", "sm_80", [r"ld\.global\S*\.(v4\.[bfu]32|v2\.[bu]64)"]),
+        ("softmax", "sm_80", [r"shfl\.sync"]),
+        ("matmul", "sm_80", [r"\bmma\.sync", "ldmatrix", r"cp\.async\.c[ag]"]),
+        ("matmul", "sm_90a", [r"wgmma\.mma_async", r"cp\.async\.bulk\.tensor", "setmaxnreg"]),
+        ("attention", "sm_90a", [r"wgmma\.mma_async", r"cp\.async\.bulk\.tensor"]),
+    ],
+)
+def test_the_tuned_paths_are_taken(name, arch, instructions):
+    ptx = run_tilec(EXAMPLES / f"{name}.tile", "--arch", arch, "-o", "-").stdout
+    assert [pattern for pattern in instructions if not re.search(pattern, ptx)] == []
+
+
+@pytest.mark.skipif(bool(SANITIZER_RUNTIME), reason="the sanitizer has memory of its own")
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("name", ["add", "softmax", "layernorm", "matmul", "attention"])
+def test_compiling_takes_under_200_mb(name, arch):
+    # A process inherits its parent's peak, so the command is started from a small one.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [TILEC, EXAMPLES / f"{name}.tile", "--arch", arch, "-o", "-"]
+    output = subprocess.check_output([sys.executable, "-S", "-c", measure, *command], text=True)
+    assert int(output.split()[-1]) * 1024 < 200e6

@@ -8,6 +8,7 @@
 #define F32_MANTISSA_BITS 23
 #define F32_BIAS 127
 #define F32_NAN 0x7fc00000
+#define F32_WITH_UNIT_STEP 0x4b400000 // 1.5 * 2^23
 #define F16_NAN 0x7e00
 #define F8_NAN 0x7f
 #define TF32_UNUSED_BITS 13
@@ -170,9 +171,12 @@ static LLVMValueRef narrow_float_to_f32(llvm_unit *unit, tile_dtype from, LLVMVa
 static LLVMValueRef integer_to_float(llvm_unit *unit, tile_dtype from, tile_dtype to,
                                      LLVMValueRef value)
 {
-    // Recent GPUs convert 32 bits at a higher rate than fewer.
-    if (dtype_bytes(from) < 4) {
-        value = resize(unit, from, TILE_I32, value);
+    // The conversion unit is slow. A small integer can be added to a float's bits instead.
+    if (dtype_bytes(from) < 4 && to == TILE_F32) {
+        LLVMValueRef bits = resize(unit, from, TILE_I32, value);
+        bits = with_number(unit, LLVMAdd, bits, F32_WITH_UNIT_STEP);
+        return LLVMBuildFSub(unit->builder, llvm_from_bits(unit, to, bits),
+                             llvm_constant(unit, to, F32_WITH_UNIT_STEP), "");
     }
     return LLVMBuildCast(unit->builder, dtype_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, value,
                          llvm_element_type(unit, to), "");

@@ -1,0 +1,155 @@
+// Loads, stores and atomics, an element at a time, as `ir_access` defines them.
+#include "compiler/interp/machine.h"
+#include "compiler/ir/scalar.h"
+
+#include <string.h>
+
+// An operand that is a tile, or a scalar that stands for every element.
+typedef struct {
+    const scalar_bits *elements;
+    int64_t stride;
+} spread_operand;
+
+typedef struct {
+    spread_operand position;
+    int64_t lower, upper;
+} axis_operands;
+
+static spread_operand spread(const interp_machine *machine, const ir_value *value)
+{
+    return (spread_operand){interp_tile(machine, value), value->type.rank > 0};
+}
+
+static scalar_bits element_of(spread_operand operand, int64_t element)
+{
+    return operand.elements[element * operand.stride];
+}
+
+// Every host that can drive a GPU is little-endian.
+static scalar_bits read_element(tile_dtype type, const char *address)
+{
+    scalar_bits value = 0;
+    memcpy(&value, address, dtype_bytes(type));
+    return type == TILE_BOOL ? value != 0 : value;
+}
+
+static void write_element(interp_machine *machine, tile_dtype type, char *address,
+                          scalar_bits value)
+{
+    machine->changes += read_element(type, address) != value;
+    memcpy(address, &value, dtype_bytes(type));
+}
+
+bool interp_is_empty(const interp_argument *array, int rank)
+{
+    for (int axis = 0; axis < rank; axis++) {
+        if (array->shape[axis] == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+char *interp_address(const interp_machine *machine, int param, const int64_t *index)
+{
+    const signature_param *declared = &machine->kernel->signature->params[param];
+    const interp_argument *array = &machine->launch->arguments[param];
+    int64_t offset = 0;
+    for (int axis = 0; axis < declared->rank; axis++) {
+        offset += index[axis] * array->strides[axis];
+    }
+    return (char *)array->data + offset * dtype_bytes(declared->type);
+}
+
+// Gives the old value.
+static scalar_bits apply_atomic(interp_machine *machine, const ir_inst *inst, tile_dtype type,
+                                char *address, int64_t element)
+{
+    static const ir_op operations[] = {[ATOMIC_ADD] = IR_ADD, [ATOMIC_MAX] = IR_MAX,
+                                       [ATOMIC_MIN] = IR_MIN, [ATOMIC_AND] = IR_AND,
+                                       [ATOMIC_OR] = IR_OR,   [ATOMIC_XOR] = IR_XOR};
+    ir_atomic_kind kind = inst->access->atomic;
+    scalar_bits old = read_element(type, address);
+    scalar_bits value = element_of(spread(machine, ir_access_data(inst, 0)), element);
+    if (kind == ATOMIC_LOAD ||
+        (kind == ATOMIC_CAS &&
+         old != element_of(spread(machine, ir_access_data(inst, 1)), element))) {
+        return old;
+    }
+    if (kind != ATOMIC_XCHG && kind != ATOMIC_CAS) {
+        value = scalar_evaluate(operations[kind], type, type, (scalar_bits[]){old, value});
+    }
+    write_element(machine, type, address, value);
+    return old;
+}
+
+// Finds the array's index for an element of the tile. False if that is out of bounds.
+static bool locate(const ir_access *access, const axis_operands *axes, int64_t element,
+                   const int64_t *tile_index, int64_t *index)
+{
+    for (int axis = 0; axis < access->rank; axis++) {
+        int tile_axis = access->tile_axis[axis];
+        uint64_t offset = tile_axis < 0 ? 0 : tile_index[tile_axis];
+        index[axis] = (int64_t)(element_of(axes[axis].position, element) + offset);
+        if (index[axis] < axes[axis].lower || index[axis] >= axes[axis].upper) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void interp_access(interp_machine *machine, interp_step *step)
+{
+    const ir_inst *inst = step->inst;
+    const ir_access *access = inst->access;
+    const ir_type *type = ir_access_type(inst);
+    axis_operands axes[TILE_MAX_RANK];
+    for (int axis = 0; axis < access->rank; axis++) {
+        axes[axis] = (axis_operands){spread(machine, ir_access_position(inst, axis)),
+                                     (int64_t)*interp_tile(machine, ir_access_lower(inst, axis)),
+                                     (int64_t)*interp_tile(machine, ir_access_upper(inst, axis))};
+    }
+    spread_operand mask = spread(machine, ir_access_mask(inst));
+    spread_operand data = spread(machine, ir_access_data(inst, 0));
+    int64_t shape[TILE_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) {
+        shape[axis] = type->shape[axis];
+    }
+    int64_t tile_index[TILE_MAX_RANK] = {0};
+    int64_t index[TILE_MAX_RANK] = {0};
+    int64_t element = 0;
+    do {
+        bool inside = element_of(mask, element) && locate(access, axes, element, tile_index, index);
+        char *address = inside ? interp_address(machine, access->param, index) : NULL;
+        if (inside && machine->shadow) {
+            interp_shadow_touch(machine, step, address, index);
+        }
+        if (inst->op == IR_LOAD) {
+            interp_tile(machine, inst->results[0])[element] =
+                inside ? read_element(type->element, address) : element_of(data, element);
+        } else if (inst->op == IR_ATOMIC) {
+            interp_tile(machine, inst->results[0])[element] =
+                inside ? apply_atomic(machine, inst, type->element, address, element) : 0;
+        } else if (inside) {
+            write_element(machine, type->element, address, element_of(data, element));
+        }
+        element++;
+    } while (interp_advance(tile_index, shape, type->rank));
+}
+
+void interp_fill_results(const interp_machine *machine)
+{
+    const kernel_signature *signature = machine->kernel->signature;
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        const interp_argument *array = &machine->launch->arguments[i];
+        if (param->kind != PARAM_RESULT || !param->has_value ||
+            interp_is_empty(array, param->rank)) {
+            continue;
+        }
+        int64_t index[TILE_MAX_RANK] = {0};
+        do {
+            memcpy(interp_address(machine, i, index), &param->value, dtype_bytes(param->type));
+        } while (interp_advance(index, array->shape, param->rank));
+    }
+}

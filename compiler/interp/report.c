@@ -1,0 +1,162 @@
+// All the text that a run produces: `print`, failed asserts, and the parts of other reports.
+#include "compiler/interp/machine.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_REMEMBERED_REPORTS 256
+
+bool interp_first_report(interp_step *step, interp_report_kind kind)
+{
+    bool first = !(step->reported >> kind & 1);
+    step->reported |= 1U << kind;
+    return first;
+}
+
+// Inlining and unrolling make many instructions of one place in the source.
+static bool repeats(const interp_report *earlier, const interp_report *report)
+{
+    return report->kind != INTERP_LEFT_UNWRITTEN && earlier->kind == report->kind &&
+           earlier->span.start == report->span.start && earlier->span.end == report->span.end;
+}
+
+void interp_send_report(interp_machine *machine, interp_report report)
+{
+    for (int i = 0; i < machine->report_count; i++) {
+        if (repeats(&machine->reports[i], &report)) {
+            return;
+        }
+    }
+    memcpy(report.block, machine->block, sizeof report.block);
+    if (machine->report_count < MAX_REMEMBERED_REPORTS) {
+        ARENA_PUSH(&machine->memory, machine->reports, machine->report_count, report);
+    }
+    if (machine->launch->report) {
+        machine->launch->report(machine->launch->user, &report);
+    }
+}
+
+void interp_locate_block(const interp_machine *machine, uint32_t block_number, int64_t block[3])
+{
+    int64_t rest = block_number;
+    for (int axis = 0; axis < 3; axis++) {
+        block[axis] = rest % machine->launch->grid[axis];
+        rest /= machine->launch->grid[axis];
+    }
+}
+
+static void append_list(text_buffer *text, const int64_t *numbers, int count)
+{
+    for (int i = 0; i < count; i++) {
+        text_printf(text, "%s%" PRId64, i ? ", " : "", numbers[i]);
+    }
+}
+
+const char *interp_block_text(interp_machine *machine, uint32_t block_number)
+{
+    const int64_t *grid = machine->launch->grid;
+    int rank = 3;
+    while (rank > 1 && rank > machine->kernel->signature->grid_rank && grid[rank - 1] == 1) {
+        rank--;
+    }
+    int64_t block[3];
+    interp_locate_block(machine, block_number, block);
+    text_buffer text = {.memory = &machine->memory};
+    text_printf(&text, "block %s", rank > 1 ? "(" : "");
+    append_list(&text, block, rank);
+    text_printf(&text, "%s", rank > 1 ? ")" : "");
+    return text_string(&text);
+}
+
+const char *interp_element_text(interp_machine *machine, int param, const int64_t *index)
+{
+    const signature_param *declared = &machine->kernel->signature->params[param];
+    text_buffer text = {.memory = &machine->memory};
+    text_printf(&text, "%s[", declared->name);
+    append_list(&text, index, declared->rank);
+    text_printf(&text, "]");
+    return text_string(&text);
+}
+
+static void append_real(text_buffer *line, double value)
+{
+    char digits[32];
+    snprintf(digits, sizeof digits, "%g", isnan(value) ? fabs(value) : value);
+    char *comma = strchr(digits, ','); // from the host's locale
+    if (comma) {
+        *comma = '.';
+    }
+    text_append(line, digits, strlen(digits));
+}
+
+static void append_scalar(text_buffer *line, tile_dtype type, scalar_bits value)
+{
+    switch (dtype_table[type].kind) {
+    case DTYPE_BOOL:
+        text_printf(line, "%s", value ? "true" : "false");
+        break;
+    case DTYPE_SIGNED:
+        text_printf(line, "%" PRId64, scalar_to_int(type, value));
+        break;
+    case DTYPE_UNSIGNED:
+        text_printf(line, "%" PRIu64, value);
+        break;
+    case DTYPE_FLOAT:
+        append_real(line, scalar_to_double(type, value));
+        break;
+    }
+}
+
+// Gives the element after those that it has printed.
+static const scalar_bits *append_tile(text_buffer *line, const ir_type *type, int axis,
+                                      const scalar_bits *elements)
+{
+    if (axis == type->rank) {
+        append_scalar(line, type->element, *elements);
+        return elements + 1;
+    }
+    for (int i = 0; i < type->shape[axis]; i++) {
+        text_printf(line, "%s", i ? ", " : "[");
+        elements = append_tile(line, type, axis + 1, elements);
+    }
+    text_printf(line, "]");
+    return elements;
+}
+
+void interp_print(interp_machine *machine, const ir_inst *inst)
+{
+    if (!machine->launch->print) {
+        return;
+    }
+    text_buffer *line = &machine->line;
+    line->length = 0;
+    for (int i = 0; i < inst->operand_count; i++) {
+        text_printf(line, "%s", inst->pieces[i]);
+        append_tile(line, &inst->operands[i]->type, 0, interp_tile(machine, inst->operands[i]));
+    }
+    text_printf(line, "%s\n", inst->pieces[inst->operand_count]);
+    machine->launch->print(machine->launch->user, text_string(line));
+}
+
+void interp_assert(interp_machine *machine, interp_step *step)
+{
+    const ir_inst *inst = step->inst;
+    const scalar_bits *conditions = interp_tile(machine, inst->operands[0]);
+    int64_t count = ir_element_count(&inst->operands[0]->type);
+    bool holds = true;
+    for (int64_t i = 0; i < count; i++) {
+        holds &= conditions[i] != 0;
+    }
+    if (holds || !interp_first_report(step, INTERP_ASSERT_FAILED)) {
+        return;
+    }
+    const char *message = arena_printf(&machine->memory, "assertion failed in %s: %s",
+                                       interp_block_text(machine, machine->block_number),
+                                       machine->kernel->signature->asserts[inst->index].text);
+    interp_send_report(machine, (interp_report){.kind = INTERP_ASSERT_FAILED,
+                                                .span = inst->span,
+                                                .message = message,
+                                                .assert_index = inst->index});
+}

@@ -150,7 +150,8 @@ class Device:
         """Runs a kernel from a string or a Path, and gives the results that were left out.
 
         Arrays are NumPy's and keep their strides, alignment and overlap; written ones change in
-        place. Other keywords are parameters of either kind, extents, or `grid`.
+        place. Other keywords are parameters of either kind, extents, `grid`, or `link`, a tuple
+        of files.
         """
         __tracebackhide__ = True
         buffers = Buffers()

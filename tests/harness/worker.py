@@ -30,8 +30,8 @@ class KernelFault(Exception):
 
 
 @functools.lru_cache(maxsize=64)
-def module_of(source, arch):
-    return (tilec.load if isinstance(source, Path) else tilec.compile)(source, arch=arch)
+def module_of(source, arch, link):
+    return (tilec.load if isinstance(source, Path) else tilec.compile)(source, arch=arch, link=link)
 
 
 @functools.lru_cache(maxsize=64)
@@ -67,8 +67,8 @@ class Target:
         protocol = "__array_interface__" if self.on_host else "__cuda_array_interface__"
         return tilec.view(types.SimpleNamespace(**{protocol: interface}), dtype)
 
-    def kernel(self, source, name=None):
-        module = module_of(source, self.setting.arch)
+    def kernel(self, source, name=None, link=()):
+        module = module_of(source, self.setting.arch, link)
         assert name or len(module) == 1, f"say which kernel of {module}"
         return module[name] if name else next(iter(module))
 
@@ -118,7 +118,7 @@ def run_launch(target, launch):
 
     arguments = [argument(value) for value in launch.arguments]
     named = {name: argument(value) for name, value in launch.named.items()}
-    kernel = target.kernel(launch.source, launch.kernel)
+    kernel = target.kernel(launch.source, launch.kernel, named.pop("link", ()))
     given = {
         *named,
         *(parameter.name for parameter in kernel.signature.parameters[: len(arguments)]),

@@ -114,7 +114,8 @@ def test_far_operands_of_a_dot_never_wrap(device):
     source = """
     kernel k(a: f16[_, _], far: int) -> (c: f32[64, 64]) grid(1) {
         let near = load(a, [0, 0], [64, 64]);
-        store(c, [0, 0], dot(load(a, [far, 0], [64, 64]), near) + dot(near, load(a, [0, far], [64, 64])));
+        let below, beside = load(a, [far, 0], [64, 64]), load(a, [0, far], [64, 64]);
+        store(c, [0, 0], dot(below, near) + dot(near, beside));
     }"""
     for far in [-1, 2, 2**26, *FAR]:
         assert_equal(device.run(source, random((128, 128), "f16"), far), np.zeros((64, 64)))

@@ -225,7 +225,8 @@ def test_nan_stays_in_its_row_and_column(device):
 def test_operands_padded_with_a_value(device):
     source = """
     kernel k(a: f16[_, _], b: f16[_, _]) -> (c: f32[64, 64]) grid(1) {
-        store(c, [0, 0], dot(load(a, [0, 0], [64, 64], pad = 1), load(b, [0, 0], [64, 64], pad = 2)));
+        let left = load(a, [0, 0], [64, 64], pad = 1);
+        store(c, [0, 0], dot(left, load(b, [0, 0], [64, 64], pad = 2)));
     }"""
     a, b = integers((56, 40), "f16"), integers((48, 24), "f16")
     whole_a = np.pad(a, [(0, 8), (0, 24)], constant_values=1)

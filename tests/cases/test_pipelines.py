@@ -22,7 +22,7 @@ def small(*shape, dtype="bf16"):
 
 
 def matmul_with(step, parameters="", before="", after="store(c, [i, j], acc);", loop=None):
-    """A kernel of 64 x 64 tiles, in which `left(a, i, k)` and `right(b, k, j)` are the usual loads."""
+    """A kernel of 64 x 64 tiles, in which `left` and `right` are the usual loads."""
     return f"""
     fn left(a, i, k) {{ return load(a, [i, k], [64, 32]); }}
     fn right(b, k, j) {{ return load(b, [k, j], [32, 64]); }}

@@ -1,4 +1,4 @@
-"""What NVIDIA's assembler makes of the examples at their default parameters, and what compiling costs."""
+"""What ptxas makes of the examples at their default parameters, and what compiling costs."""
 
 import re
 import subprocess

@@ -1,0 +1,218 @@
+// Gives every buffer its offset in shared memory, and every ring as many stages as fit. What a
+// producer or TMA touches has its place for the whole kernel; the rest is reused by live range.
+#include "compiler/gpu/passes.h"
+
+#define GRANULE 128
+#define MOST_STAGES 8
+#define USUAL_COPY_STAGES 4
+// The driver keeps this much for itself in each block.
+#define RESERVED_BYTES 1024
+// A small buffer is not handed straight to the next one, which would cost a barrier.
+#define SMALL_BYTES 4096
+
+typedef struct {
+    gpu_buffer *buffer;
+    int position;
+} birth;
+
+typedef struct {
+    gpu_plan *plan;
+    birth *births;
+    int count;
+    gpu_buffer **active; // by offset
+} allocator;
+
+unsigned gpu_bits_along(const layout *in, unsigned axes)
+{
+    unsigned bits = 0;
+    for (int i = 0; i < in->space.bits; i++) {
+        if (in->threads[i].axis != COPY_AXIS && axes >> in->threads[i].axis & 1) {
+            bits |= 1U << i;
+        }
+    }
+    return bits;
+}
+
+static unsigned crossed_bits(const ir_inst *inst)
+{
+    unsigned axes = inst->op == IR_SCAN ? 1U << inst->index : inst->axes;
+    return gpu_bits_along(inst->operands[0]->place->layout, axes);
+}
+
+unsigned gpu_scratch_bits(const ir_inst *inst)
+{
+    const layout *in = inst->operands[0]->place->layout;
+    unsigned distinct = gpu_bits_along(in, ~0U);
+    return inst->op == IR_SCAN ? distinct : distinct & ~(crossed_bits(inst) & (WARP_SIZE - 1));
+}
+
+int gpu_scratch_slots(const ir_inst *inst)
+{
+    const layout *in = inst->operands[0]->place->layout;
+    unsigned across_warps = crossed_bits(inst) >> LANE_BITS;
+    if (!across_warps) {
+        return 0;
+    }
+    int threads = 1 << __builtin_popcount(gpu_scratch_bits(inst));
+    if (inst->op == IR_REDUCE) {
+        return threads * inst->results[0]->place->layout->register_count;
+    }
+    // A scan exchanges, for each warp bit, the totals of the groups below that bit.
+    int axis = inst->index;
+    int slots = 0;
+    for (int i = LANE_BITS; i < in->space.bits; i++) {
+        if (in->threads[i].axis == axis) {
+            unsigned below = (1U << in->threads[i].bit) - 1;
+            int group = 1 << __builtin_popcount(below & ~in->thread_mask[axis]);
+            int along = in->registers_along[axis];
+            slots += threads * (in->register_count / along) * (round_up(along, group) / group);
+        }
+    }
+    return slots;
+}
+
+static gpu_buffer *make_scratch(gpu_plan *plan, ir_inst *inst)
+{
+    int slots = gpu_scratch_slots(inst);
+    if (!slots) {
+        return NULL;
+    }
+    gpu_buffer *scratch = ARENA_NEW(plan->memory, gpu_buffer, 1);
+    for (int i = 0; i < inst->operand_count; i++) {
+        scratch->bytes += round_up(slots * dtype_bytes(inst->operands[i]->type.element), 16);
+    }
+    gpu_note_new(plan->memory, inst)->scratch = scratch;
+    return scratch;
+}
+
+static void add_birth(allocator *state, gpu_buffer *buffer, int position)
+{
+    ARENA_PUSH(state->plan->memory, state->births, state->count, ((birth){buffer, position}));
+    buffer->last_use = buffer->last_use > position ? buffer->last_use : position;
+}
+
+static void find_births(allocator *state)
+{
+    live_ranges live = gpu_live_ranges(state->plan->kernel);
+    for (int position = 0; position < live.count; position++) {
+        ir_inst *inst = live.order[position];
+        gpu_buffer *buffer = inst->result_count ? gpu_buffer_of(inst->results[0]) : NULL;
+        if (inst->op == IR_REDUCE || inst->op == IR_SCAN) {
+            buffer = make_scratch(state->plan, inst);
+        } else if (inst->op == IR_RING_BEGIN) {
+            buffer = &inst->note->ring->storage;
+        } else if (inst->op == IR_RING_END) {
+            inst->note->ring->storage.last_use = position;
+        } else if (buffer && live.last[inst->results[0]->id] > buffer->last_use) {
+            buffer->last_use = live.last[inst->results[0]->id];
+        }
+        if (buffer && !buffer->ring && inst->op != IR_VIEW) {
+            add_birth(state, buffer, position);
+        }
+    }
+    state->active = ARENA_NEW(state->plan->memory, gpu_buffer *, state->count);
+}
+
+static int place_at(gpu_buffer *buffer, int offset)
+{
+    buffer->offset = round_up(offset, buffer->alignment > GRANULE ? buffer->alignment : GRANULE);
+    return buffer->offset + buffer->bytes;
+}
+
+// First fit. Stops once past the limit, and gives the end of what it placed.
+static int place_by_live_range(const allocator *state, int base, int limit)
+{
+    int end = base;
+    int active = 0;
+    for (int i = 0; i < state->count && end <= limit; i++) {
+        int kept = 0;
+        for (int k = 0; k < active; k++) {
+            const gpu_buffer *old = state->active[k];
+            bool lingers = old->bytes <= SMALL_BYTES && state->plan->thrift == THRIFT_NONE;
+            if (old->last_use >= state->births[i - lingers].position) {
+                state->active[kept++] = state->active[k];
+            }
+        }
+        gpu_buffer *buffer = state->births[i].buffer;
+        int index = 0;
+        int top = place_at(buffer, base);
+        for (; index < kept && top > state->active[index]->offset; index++) {
+            top = place_at(buffer, state->active[index]->offset + state->active[index]->bytes);
+        }
+        for (int k = kept; k > index; k--) {
+            state->active[k] = state->active[k - 1];
+        }
+        state->active[index] = buffer;
+        active = kept + 1;
+        end = top > end ? top : end;
+    }
+    return end;
+}
+
+static bool fits(const allocator *state, int limit)
+{
+    gpu_plan *plan = state->plan;
+    int end = plan->staging ? place_at(plan->staging, 0) : 0;
+    for (int i = 0; i < plan->ring_count && end <= limit; i++) {
+        gpu_ring *ring = plan->rings[i];
+        ring->storage.bytes = ring->stages * ring->slot_bytes;
+        end = plan->producer ? place_at(&ring->storage, end) : end;
+    }
+    end = place_by_live_range(state, end, limit);
+    for (int i = 0; i < plan->ring_count && plan->producer; i++) {
+        plan->rings[i]->barriers = round_up(end, MBARRIER_BYTES);
+        end = plan->rings[i]->barriers + 2 * plan->rings[i]->stages * MBARRIER_BYTES;
+    }
+    plan->entry.shared_bytes = end;
+    return end <= limit;
+}
+
+static void set_stages(const gpu_plan *plan, int in_loops, int outside)
+{
+    for (int i = 0; i < plan->ring_count; i++) {
+        gpu_ring *ring = plan->rings[i];
+        int stages = ring->in_loop ? in_loops : outside;
+        ring->stages = stages > ring->fewest_stages ? stages : ring->fewest_stages;
+        if (ring->lookahead) {
+            ring->lookahead->bits = (scalar_bits)ring->stages - 1;
+        }
+    }
+}
+
+static bool fit_stages(const allocator *state, int fewest, int limit)
+{
+    const gpu_plan *plan = state->plan;
+    int most = plan->producer ? MOST_STAGES : plan->options->for_size ? 2 : USUAL_COPY_STAGES;
+    if (plan->kernel->stages_hint > 0) {
+        most = plan->kernel->stages_hint < MOST_STAGES ? plan->kernel->stages_hint : MOST_STAGES;
+    }
+    for (int stages = most; stages >= (fewest < most ? fewest : most); stages--) {
+        // A second slot outside the loops lets the next block's first loads start early.
+        for (int outside = stages > 1 ? 2 : 1; outside > 0; outside--) {
+            set_stages(plan, stages, outside);
+            if (fits(state, limit)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool gpu_allocate(gpu_plan *plan)
+{
+    allocator state = {.plan = plan};
+    find_births(&state);
+    int limit = plan->options->target->shared_bytes;
+    if (plan->ring_count == 0) {
+        return fits(&state, limit);
+    }
+    // One warpgroup alone leaves the tensor cores idle between its dots, so two blocks are better.
+    if (plan->warps <= WARPGROUP_WARPS && plan->peak_words / plan->space.count <= 160 &&
+        plan->kernel->stages_hint <= 0 && fit_stages(&state, 3, (limit - RESERVED_BYTES) / 2)) {
+        if (plan->producer) {
+            gpu_share_registers(plan, 2);
+        }
+        return true;
+    }
+    return fit_stages(&state, plan->thrift == THRIFT_NONE ? 2 : 1, limit);
+}

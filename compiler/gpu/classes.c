@@ -1,0 +1,341 @@
+// Chooses one layout for each tile. Tiles that must agree are joined into classes. Dots fix their
+// classes first; then the largest class still open takes the layout of its heaviest access. Each
+// choice spreads through the shape operations that can then move no data.
+#include "compiler/gpu/passes.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    const ir_value *member;
+    const layout *layout;
+    const ir_inst **edges;
+    int edge_count;
+    const ir_inst *anchor; // the heaviest access, or read of a ring
+    int64_t weight;
+    unsigned reduced;
+} tile_class;
+
+typedef struct {
+    const gpu_plan *plan;
+    const bool *is_free;
+    int *parent;
+    tile_class *classes; // by the id of each root
+    tile_class **pending;
+    int pending_count;
+} chooser;
+
+static bool has_free_operands(const bool *is_free, const ir_inst *inst)
+{
+    for (int i = 0; i < inst->operand_count; i++) {
+        if (inst->operands[i]->type.rank && !is_free[inst->operands[i]->id]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool *gpu_find_free_tiles(const ir_kernel *kernel)
+{
+    bool *is_free = ARENA_NEW(&kernel->context->memory, bool, kernel->value_count);
+    IR_WALK (inst, kernel->body) {
+        bool repeats =
+            inst->op == IR_ARANGE || inst->op == IR_BROADCAST || inst->op == IR_RESHAPE ||
+            inst->op == IR_PERMUTE ||
+            (ir_has_flag(inst, OP_ELEMENTWISE) && inst->op != IR_CALL && inst->op != IR_ASM);
+        if (repeats && inst->results[0]->type.rank && has_free_operands(is_free, inst)) {
+            is_free[inst->results[0]->id] = true;
+        }
+    }
+    return is_free;
+}
+
+const layout *gpu_operand_layout(arena *memory, const ir_inst *inst, int operand,
+                                 const layout *result)
+{
+    const ir_type *type = &inst->operands[operand]->type;
+    unsigned repeated = 0;
+    int start = 0;
+    switch (inst->op) {
+    case IR_BROADCAST:
+        for (int axis = 0; axis < type->rank; axis++) {
+            repeated |= (unsigned)(type->shape[axis] != result->shape[axis]) << axis;
+        }
+        return layout_collapse(memory, result, repeated);
+    case IR_PERMUTE:
+        return layout_unpermute(memory, result, inst->order);
+    case IR_RESHAPE:
+        return layout_reshape(memory, result, type);
+    case IR_CAT:
+        for (int i = 0; i < operand; i++) {
+            start += inst->operands[i]->type.shape[inst->index];
+        }
+        return layout_slice(memory, result, inst->index, start, 1, type->shape[inst->index]);
+    default:
+        return NULL;
+    }
+}
+
+static const layout *result_layout(arena *memory, const ir_inst *inst, const layout *operand)
+{
+    const ir_type *type = &inst->results[0]->type;
+    switch (inst->op) {
+    case IR_PERMUTE:
+        return layout_permute(memory, operand, inst->order);
+    case IR_RESHAPE:
+        return layout_reshape(memory, operand, type);
+    case IR_REDUCE:
+        return layout_collapse(memory, operand, inst->axes);
+    case IR_SLICE:
+        return layout_slice(memory, operand, inst->index, inst->start, inst->step,
+                            type->shape[inst->index]);
+    default:
+        return NULL;
+    }
+}
+
+static tile_class *class_of(const chooser *state, const ir_value *value)
+{
+    int id = value->id;
+    while (state->parent[id] != id) {
+        id = state->parent[id] = state->parent[state->parent[id]];
+    }
+    state->classes[id].member = value;
+    return &state->classes[id];
+}
+
+static bool is_held(const chooser *state, const ir_value *value)
+{
+    return value->type.rank && !state->is_free[value->id] && !gpu_buffer_of(value);
+}
+
+// Joins `value` to `first`, and gives the one to join the next value to.
+static const ir_value *join(const chooser *state, const ir_value *first, const ir_value *value)
+{
+    if (!is_held(state, value)) {
+        return first;
+    }
+    if (!first) {
+        return value;
+    }
+    state->parent[class_of(state, value) - state->classes] =
+        (int)(class_of(state, first) - state->classes);
+    return first;
+}
+
+static const ir_value *join_all(const chooser *state, const ir_value *first,
+                                ir_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        first = join(state, first, values[i]);
+    }
+    return first;
+}
+
+static void join_control(const chooser *state, const ir_inst *inst)
+{
+    for (int i = 0; i < inst->result_count; i++) {
+        const ir_value *result = join(state, NULL, inst->results[i]);
+        const ir_region *first = inst->regions[0];
+        join(state, result, first->last->operands[i]);
+        if (inst->op == IR_IF) {
+            join(state, result, inst->regions[1]->last->operands[i]);
+        } else {
+            join(state, result, first->params[first->param_count - inst->result_count + i]);
+            join(state, result, inst->operands[inst->operand_count - inst->result_count + i]);
+        }
+    }
+}
+
+// Gives a member of the class that the instruction works in, or NULL.
+static const ir_value *join_instruction(const chooser *state, const ir_inst *inst)
+{
+    if (ir_has_flag(inst, OP_CONTROL)) {
+        join_control(state, inst);
+    } else if (ir_has_flag(inst, OP_ELEMENTWISE | OP_ACCESS) || inst->op == IR_SCAN) {
+        const ir_value *first = join_all(state, NULL, inst->results, inst->result_count);
+        return join_all(state, first, inst->operands, inst->operand_count);
+    } else if (inst->op == IR_DOT || inst->op == IR_TAKE) {
+        return join(state, inst->results[0], inst->operands[inst->operand_count - 1]);
+    } else if (inst->op == IR_REDUCE) {
+        join_all(state, NULL, inst->results, inst->result_count);
+        const ir_value *first = join_all(state, NULL, inst->operands, inst->operand_count);
+        return first ? first : inst->operands[0];
+    } else if (inst->op == IR_FROM_SHARED) {
+        return inst->results[0];
+    }
+    return NULL;
+}
+
+static void add_edge(const chooser *state, const ir_value *value, const ir_inst *inst)
+{
+    tile_class *class = class_of(state, value);
+    ARENA_PUSH(state->plan->memory, class->edges, class->edge_count, inst);
+}
+
+static void describe(const chooser *state, const ir_inst *inst)
+{
+    const ir_value *member = join_instruction(state, inst);
+    if (member && (ir_has_flag(inst, OP_ACCESS) || inst->op == IR_FROM_SHARED)) {
+        tile_class *class = class_of(state, member);
+        const ir_type *type = inst->op == IR_STORE ? ir_access_type(inst) : &inst->results[0]->type;
+        int64_t weight = dtype_bytes(type->element) * (gpu_is_in_loop(inst) ? 16 : 1);
+        if (weight > class->weight) {
+            class->weight = weight;
+            class->anchor = inst;
+        }
+    }
+    if (member && (inst->op == IR_REDUCE || inst->op == IR_SCAN)) {
+        class_of(state, member)->reduced |= inst->op == IR_SCAN ? 1U << inst->index : inst->axes;
+    }
+    bool relabels = inst->op == IR_BROADCAST || inst->op == IR_PERMUTE || inst->op == IR_RESHAPE ||
+                    inst->op == IR_CAT || inst->op == IR_SLICE || inst->op == IR_REDUCE;
+    if (relabels && is_held(state, inst->results[0])) {
+        add_edge(state, inst->results[0], inst);
+        add_edge(state, member ? member : inst->operands[0], inst);
+    }
+}
+
+static void offer(chooser *state, const ir_value *value, const layout *in)
+{
+    tile_class *class = class_of(state, value);
+    if (in && value->type.rank && !class->layout) {
+        class->layout = in;
+        state->pending[state->pending_count++] = class;
+    }
+}
+
+static void spread_along(chooser *state, const tile_class *from, const ir_inst *inst)
+{
+    arena *memory = state->plan->memory;
+    const tile_class *result = class_of(state, inst->results[0]);
+    if (result != from && !result->layout) {
+        offer(state, inst->results[0], result_layout(memory, inst, from->layout));
+    }
+    for (int i = 0; i < inst->operand_count && result == from; i++) {
+        const ir_value *operand = inst->operands[i];
+        if (is_held(state, operand) && !class_of(state, operand)->layout) {
+            offer(state, operand, gpu_operand_layout(memory, inst, i, from->layout));
+        }
+    }
+}
+
+static void settle(chooser *state, const ir_value *value, const layout *in)
+{
+    offer(state, value, in);
+    while (state->pending_count) {
+        const tile_class *class = state->pending[--state->pending_count];
+        for (int i = 0; i < class->edge_count; i++) {
+            spread_along(state, class, class->edges[i]);
+        }
+    }
+}
+
+// A left operand that is computed beside its dot is best computed in fragments.
+static void settle_left_operand(chooser *state, const ir_inst *dot)
+{
+    const gpu_dot *chosen = dot->note->dot;
+    const ir_value *left = dot->operands[0];
+    int words = chosen->operands[0]->register_count * dtype_bytes(left->type.element) / 4;
+    if (chosen->kind == DOT_FMA || !is_held(state, left) || words > 64 ||
+        ir_defining_region(left) != dot->parent) {
+        return;
+    }
+    const ir_inst *anchor = class_of(state, left)->anchor;
+    if (!anchor || anchor->op == IR_FROM_SHARED) {
+        settle(state, left,
+               layout_resized(state->plan->memory, chosen->operands[0], left->type.shape));
+    }
+}
+
+static const layout *own_layout(const gpu_plan *plan, const tile_class *class)
+{
+    const ir_inst *anchor = class->anchor;
+    const ir_type *type = &class->member->type;
+    if (anchor && anchor->op != IR_FROM_SHARED) {
+        return gpu_access_layout(plan, anchor, class->reduced);
+    }
+    layout_wishes wishes = {type->rank - 1, 4, class->reduced};
+    if (anchor) {
+        const shared_format *format = anchor->operands[0]->place->format;
+        wishes.fastest_axis = format->inner;
+        wishes.vector = format->element_bytes > 2 ? 16 / format->element_bytes : 8;
+    }
+    while (type->shape[wishes.fastest_axis] % wishes.vector) {
+        wishes.vector /= 2;
+    }
+    return layout_coalesced(plan->memory, type, plan->space, wishes);
+}
+
+static int compare_classes(const void *left, const void *right)
+{
+    const tile_class *a = *(const tile_class *const *)left;
+    const tile_class *b = *(const tile_class *const *)right;
+    int64_t difference = ir_element_count(&b->member->type) - ir_element_count(&a->member->type);
+    difference = difference ? difference : b->weight - a->weight;
+    difference = difference ? difference : a - b;
+    return (difference > 0) - (difference < 0);
+}
+
+static void settle_the_rest(chooser *state, int count)
+{
+    tile_class **open = ARENA_NEW(state->plan->memory, tile_class *, count);
+    size_t open_count = 0;
+    for (int id = 0; id < count; id++) {
+        const ir_value *member = state->classes[id].member;
+        if (state->parent[id] == id && member && member->type.rank && !gpu_buffer_of(member)) {
+            open[open_count++] = &state->classes[id];
+        }
+    }
+    qsort(open, open_count, sizeof *open, compare_classes);
+    for (size_t i = 0; i < open_count; i++) {
+        if (!open[i]->layout) {
+            settle(state, open[i]->member, own_layout(state->plan, open[i]));
+        }
+    }
+}
+
+const layout **gpu_choose_layouts(const gpu_plan *plan, const bool *is_free)
+{
+    arena *memory = plan->memory;
+    const ir_region *body = plan->kernel->body;
+    int count = plan->kernel->value_count;
+    chooser state = {plan,
+                     is_free,
+                     ARENA_NEW(memory, int, count),
+                     ARENA_NEW(memory, tile_class, count),
+                     ARENA_NEW(memory, tile_class *, count),
+                     0};
+    for (int id = 0; id < count; id++) {
+        state.parent[id] = id;
+    }
+    IR_WALK (inst, body) {
+        join_instruction(&state, inst);
+    }
+    IR_WALK (inst, body) {
+        describe(&state, inst);
+        for (int i = 0; i < inst->result_count; i++) {
+            class_of(&state, inst->results[i]);
+        }
+    }
+    IR_WALK (inst, body) {
+        if (inst->op == IR_DOT) {
+            settle(&state, inst->results[0], inst->note->dot->result);
+        }
+    }
+    IR_WALK (inst, body) {
+        if (inst->op == IR_DOT) {
+            settle_left_operand(&state, inst);
+        }
+    }
+    settle_the_rest(&state, count);
+
+    const layout **layouts = ARENA_NEW(memory, const layout *, count);
+    for (int id = 0; id < count; id++) {
+        int root = id;
+        while (state.parent[root] != root) {
+            root = state.parent[root];
+        }
+        layouts[id] = state.classes[root].layout;
+    }
+    return layouts;
+}

@@ -1,0 +1,143 @@
+// A plan as text: whole, for `--emit gpu-ir`, and in summary, for `--stats`.
+#include "compiler/gpu/passes.h"
+
+static const char *const dot_names[] = {"FMA", "mma.sync", "wgmma"};
+
+static void print_place(text_buffer *out, const gpu_place *place)
+{
+    if (place->layout) {
+        layout_print(out, place->layout);
+        return;
+    }
+    const gpu_buffer *buffer = place->buffer;
+    if (buffer->ring) {
+        text_printf(out, "ring %d, ", buffer->ring->number);
+    }
+    text_printf(out, "shared %d..%d", buffer->offset, buffer->offset + buffer->bytes);
+    if (place->format->swizzle) {
+        text_printf(out, ", rows along %c, swizzle %d", 'a' + place->format->inner,
+                    place->format->swizzle);
+    }
+}
+
+static void annotate(text_buffer *out, const ir_inst *inst, const void *data)
+{
+    (void)data;
+    if (inst->op == IR_DOT_WAIT) {
+        text_printf(out, "leaving %d; ", inst->index);
+    } else if (inst->op == IR_DOT) {
+        text_printf(out, "%s; ", dot_names[inst->note->dot->kind]);
+    }
+    if (inst->note && inst->note->ring) {
+        text_printf(out, "ring %d of %d stages", inst->note->ring->number,
+                    inst->note->ring->stages);
+    } else if (inst->result_count && inst->results[0]->place) {
+        print_place(out, inst->results[0]->place);
+    }
+}
+
+static void print_resources(text_buffer *out, const gpu_plan *plan)
+{
+    const kernel_entry *entry = &plan->entry;
+    text_printf(out, "%d threads", entry->threads);
+    if (plan->producer) {
+        text_printf(out, " (%d of them produce), persistent", WARPGROUP_THREADS);
+    }
+    if (entry->cluster > 1) {
+        text_printf(out, " in each of a cluster of %d", entry->cluster);
+    }
+    text_printf(out, ", %d bytes of shared memory", entry->shared_bytes);
+    for (int i = 0; i < plan->ring_count; i++) {
+        text_printf(out, "%s%d", i ? " + " : ", stages ", plan->rings[i]->stages);
+    }
+    text_printf(out, "\n");
+}
+
+const char *gpu_plan_text(const gpu_plan *plan)
+{
+    text_buffer out = {.memory = plan->memory};
+    text_printf(&out, "// %s: ", plan->entry.symbol);
+    print_resources(&out, plan);
+    if (plan->producer) {
+        text_printf(&out, "// producer\n");
+        ir_print(&out, plan->producer, annotate, NULL);
+        text_printf(&out, "// consumers\n");
+    }
+    ir_print(&out, plan->kernel, annotate, NULL);
+    return text_string(&out);
+}
+
+static const char *print_access_path(text_buffer *out, const ir_inst *inst)
+{
+    const gpu_access *access = inst->note->access;
+    const ir_value *tile = inst->result_count ? inst->results[0] : ir_access_data(inst, 0);
+    int vector = access->vector;
+    const char *why = access->why;
+    if (access->transport == TRANSPORT_TMA) {
+        text_printf(out, "TMA");
+        return NULL;
+    }
+    if (tile->place && tile->place->layout) {
+        int run = layout_run(tile->place->layout, access->fastest_axis);
+        why = run < vector && !why ? "each thread holds no more neighbours" : why;
+        vector = run < vector ? run : vector;
+    }
+    text_printf(out, "%d-byte %s", vector * dtype_bytes(tile->type.element),
+                access->transport == TRANSPORT_ASYNC ? "cp.async" : "accesses");
+    return why;
+}
+
+static void print_path(text_buffer *out, const gpu_plan *plan, const ir_inst *inst)
+{
+    source_place place = source_locate(plan->kernel->context, inst->span);
+    const char *why = NULL;
+    text_printf(out, "  line %d: ", place.line);
+    if (inst->op == IR_DOT) {
+        const gpu_dot *dot = inst->note->dot;
+        text_printf(out, "dot to %s: %s, left operand in %s",
+                    ir_type_text(plan->memory, &inst->results[0]->type), dot_names[dot->kind],
+                    gpu_buffer_of(inst->operands[0]) ? "shared memory" : "registers");
+        why = dot->why;
+    } else {
+        text_printf(out, "%s %s %s: ", inst->op == IR_FILL ? "load" : ir_op_table[inst->op].name,
+                    plan->kernel->signature->params[inst->access->param].name,
+                    ir_type_text(plan->memory, ir_access_type(inst)));
+        why = print_access_path(out, inst);
+        text_printf(out, "%s", inst->op == IR_FILL ? " into a ring" : "");
+    }
+    text_printf(out, why ? " (%s)\n" : "\n", why);
+}
+
+static void print_paths(text_buffer *out, const gpu_plan *plan, const ir_kernel *kernel)
+{
+    // Pipelining copies instructions, and the copies share their note.
+    const gpu_note *recent[16] = {0};
+    size_t count = 0;
+    IR_WALK (inst, kernel->body) {
+        bool is_new = ir_has_flag(inst, OP_ACCESS) || inst->op == IR_DOT;
+        for (size_t i = 0; i < 16 && is_new; i++) {
+            is_new = recent[i] != inst->note;
+        }
+        if (is_new) {
+            recent[count++ % 16] = inst->note;
+            print_path(out, plan, inst);
+        }
+    }
+}
+
+const char *gpu_plan_statistics(const gpu_plan *plan)
+{
+    static const char *const given_up[THRIFT_COUNT] = {NULL, "staging for faster accesses",
+                                                       "staging and pipelining",
+                                                       "staging, pipelining and tensor cores"};
+    text_buffer out = {.memory = plan->memory};
+    print_resources(&out, plan);
+    if (plan->thrift) {
+        text_printf(&out, "  shared memory had no room for %s\n", given_up[plan->thrift]);
+    }
+    if (plan->producer) {
+        print_paths(&out, plan, plan->producer);
+    }
+    print_paths(&out, plan, plan->kernel);
+    return text_string(&out);
+}

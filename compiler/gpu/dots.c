@@ -1,0 +1,275 @@
+// Chooses each dot's instruction, and the layouts of its result and operands.
+#include "compiler/gpu/passes.h"
+
+#define WGMMA_ROWS 64
+
+// The first row that fits is taken.
+static const mma_shape mma_shapes[] = {
+    {TILE_F16, 80, 16, 16, true},    {TILE_BF16, 80, 16, 16, true}, {TILE_TF32, 80, 16, 8, true},
+    {TILE_I8, 80, 16, 32, true},     {TILE_U8, 80, 16, 32, true},   {TILE_F8E4M3, 90, 16, 32, true},
+    {TILE_F8E5M2, 90, 16, 32, true}, {TILE_F64, 90, 16, 8, false},  {TILE_F64, 80, 8, 4, false},
+};
+
+static const mma_shape *find_shape(const gpu_plan *plan, const ir_inst *dot)
+{
+    for (size_t i = 0; i < sizeof mma_shapes / sizeof *mma_shapes; i++) {
+        if (mma_shapes[i].operand == dot->operands[0]->type.element &&
+            mma_shapes[i].capability <= plan->options->target->capability) {
+            return &mma_shapes[i];
+        }
+    }
+    return NULL;
+}
+
+static const char *wgmma_obstacle(const gpu_plan *plan, const ir_inst *dot, const mma_shape *shape)
+{
+    const ir_type *type = &dot->results[0]->type;
+    int hint = plan->kernel->warps_hint;
+    if (!plan->options->target->hopper) {
+        return "wgmma needs sm_90a";
+    }
+    if (!shape->has_wgmma) {
+        return "wgmma does not take this type";
+    }
+    if (type->rank != 2 || type->shape[0] <= WGMMA_ROWS / 2) {
+        return "wgmma needs one matrix of more than 32 rows";
+    }
+    return hint > 0 && hint < WARPGROUP_WARPS ? "wgmma needs four warps" : NULL;
+}
+
+gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot)
+{
+    const mma_shape *shape = find_shape(plan, dot);
+    if (!shape || plan->thrift >= THRIFT_NO_PADDING) {
+        return DOT_FMA;
+    }
+    return wgmma_obstacle(plan, dot, shape) ? DOT_MMA : DOT_WGMMA;
+}
+
+bool gpu_is_wgmma(const ir_inst *inst)
+{
+    return inst->op == IR_DOT && inst->note->dot->kind == DOT_WGMMA;
+}
+
+int gpu_dot_k_axis(const ir_inst *dot, int operand)
+{
+    return dot->results[0]->type.rank - 1 - operand;
+}
+
+bool gpu_dot_reads_format(const ir_inst *dot, int operand, const shared_format *format)
+{
+    const gpu_dot *chosen = dot->note->dot;
+    for (int axis = 0; axis < format->rank; axis++) {
+        if (format->filled[axis] < chosen->operands[operand]->shape[axis]) {
+            return false;
+        }
+    }
+    if (chosen->kind != DOT_WGMMA) {
+        return true;
+    }
+    // wgmma can transpose only 16-bit elements.
+    return format->swizzle &&
+           (format->element_bytes == 2 || format->inner == gpu_dot_k_axis(dot, operand));
+}
+
+bool *gpu_find_chained_dots(const gpu_plan *plan)
+{
+    int count = plan->kernel->value_count;
+    bool *chained = ARENA_NEW(plan->memory, bool, count);
+    const ir_value **source = ARENA_NEW(plan->memory, const ir_value *, count);
+    IR_WALK (inst, plan->kernel->body) {
+        const ir_inst *owner = inst->parent->owner;
+        if (inst->op == IR_DOT) {
+            const ir_value *earlier = source[inst->operands[0]->id];
+            source[inst->results[0]->id] = inst->results[0];
+            if (earlier) {
+                chained[earlier->id] = chained[inst->results[0]->id] = true;
+            }
+        }
+        for (int i = 0; i < inst->operand_count; i++) {
+            const ir_value *dot = source[inst->operands[i]->id];
+            if (dot && ir_has_flag(inst, OP_ELEMENTWISE)) {
+                source[inst->results[0]->id] = dot;
+            } else if (dot && inst->op == IR_YIELD && owner && i < owner->result_count) {
+                source[owner->results[i]->id] = dot;
+            }
+        }
+    }
+    return chained;
+}
+
+static layout fragment_lanes(const ir_type *type, thread_space space)
+{
+    layout draft = layout_begin(type->rank, type->shape, space);
+    for (int i = 0; i < LANE_BITS; i++) {
+        draft.threads[i] =
+            i < 2 ? (tile_bit){type->rank - 1, i + 1} : (tile_bit){type->rank - 2, i - 2};
+    }
+    return draft;
+}
+
+static int usable_bits(thread_space space)
+{
+    return is_power_of_two(space.count) ? space.bits : log2_ceil(WARPGROUP_THREADS);
+}
+
+static layout wgmma_result(const ir_type *type, thread_space space, bool chained)
+{
+    layout draft = fragment_lanes(type, space);
+    int row_tiles = round_up(type->shape[0], WGMMA_ROWS) / WGMMA_ROWS;
+    int next = LANE_BITS;
+    draft.threads[next++] = (tile_bit){0, 4};
+    draft.threads[next++] = (tile_bit){0, 5};
+    if (!is_power_of_two(space.count)) {
+        if (row_tiles % 3 == 0 && is_power_of_two(row_tiles / 3)) {
+            int lowest = log2_ceil(row_tiles / 3 * (int64_t)WGMMA_ROWS);
+            draft.threads[next] = (tile_bit){0, lowest};
+            draft.threads[next + 1] = (tile_bit){0, lowest + 1};
+        }
+        return draft;
+    }
+    for (int bit = 6; next < space.bits && (1 << bit) < type->shape[0]; bit++) {
+        draft.threads[next++] = (tile_bit){0, bit};
+    }
+    // Each warpgroup's columns must be adjacent, and start on a panel.
+    int columns = type->shape[1];
+    for (; next < space.bits && !chained && is_power_of_two(columns) && columns >= 128; next++) {
+        columns /= 2;
+        draft.threads[next] = (tile_bit){1, log2_ceil(columns)};
+    }
+    return draft;
+}
+
+// Keeps each warp's share as square as it can, which reads the operands least often.
+static layout mma_result(const ir_type *type, thread_space space, int atom_rows, bool chained)
+{
+    layout draft = fragment_lanes(type, space);
+    int m = type->rank - 2;
+    int n = type->rank - 1;
+    int next = LANE_BITS;
+    int limit = usable_bits(space);
+    for (int bit = 0; m > 0 && next < limit && (1 << bit) < type->shape[0]; bit++) {
+        draft.threads[next++] = (tile_bit){0, bit};
+    }
+    int m_bits = 0;
+    int n_bits = 0;
+    for (int i = next; i < limit; i++) {
+        bool can_split_m = atom_rows << m_bits < type->shape[m];
+        bool can_split_n = !chained && 8 << n_bits < type->shape[n];
+        if (can_split_m && (!can_split_n || type->shape[m] >> m_bits >= type->shape[n] >> n_bits)) {
+            m_bits++;
+        } else if (can_split_n) {
+            n_bits++;
+        }
+    }
+    for (int i = 0; i < m_bits; i++) {
+        draft.threads[next++] = (tile_bit){m, log2_ceil(atom_rows) + i};
+    }
+    // A warp's columns stay adjacent as far as they divide evenly, for the sake of stores.
+    int lowest = 6;
+    while (lowest > 3 && type->shape[n] % (1 << (lowest + n_bits))) {
+        lowest--;
+    }
+    for (int i = 0; i < n_bits; i++) {
+        draft.threads[next++] = (tile_bit){n, lowest + i};
+    }
+    return draft;
+}
+
+static layout fma_result(const ir_type *type, thread_space space)
+{
+    layout draft = layout_begin(type->rank, type->shape, space);
+    int m = type->rank - 2;
+    int n = type->rank - 1;
+    int next_bit[TILE_MAX_RANK] = {0};
+    int taken[TILE_MAX_RANK] = {0};
+    if (type->shape[n] % 4 == 0 && ir_element_count(type) >= 8 * (int64_t)space.count) {
+        next_bit[n] = dtype_bytes(type->element) == 8 ? 1 : 2;
+    }
+    for (int i = 0; i < usable_bits(space); i++) {
+        bool wider = type->shape[n] >> taken[n] > type->shape[m] >> taken[m];
+        bool along_n = i < LANE_BITS ? i < 3 : wider;
+        int choices[] = {i < LANE_BITS || m == 0 ? -1 : 0, along_n ? n : m, along_n ? m : n, 0};
+        for (size_t c = 0; c < sizeof choices / sizeof *choices; c++) {
+            int axis = choices[c];
+            if (axis >= 0 && 1 << next_bit[axis] < type->shape[axis]) {
+                draft.threads[i] = (tile_bit){axis, next_bit[axis]++};
+                taken[axis]++;
+                break;
+            }
+        }
+    }
+    return draft;
+}
+
+// How far along an axis the threads of a layout go, padding included.
+static int covered_extent(const layout *in, int axis)
+{
+    coordinates last = layout_register_part(in, in->register_count - 1);
+    return last.at[axis] + in->reach[axis] + 1;
+}
+
+static const layout *operand_layout(arena *memory, const ir_inst *dot, const gpu_dot *chosen,
+                                    int operand)
+{
+    const ir_type *type = &dot->operands[operand]->type;
+    int k_axis = gpu_dot_k_axis(dot, operand);
+    int own_axis = gpu_dot_k_axis(dot, 1 - operand);
+    layout draft = *layout_collapse(memory, chosen->result, 1U << k_axis);
+    draft.shape[k_axis] = type->shape[k_axis];
+    if (chosen->kind == DOT_FMA) {
+        return layout_finish(memory, &draft);
+    }
+
+    int bytes = dtype_bytes(type->element);
+    int packed_bits = bytes < 4 ? log2_ceil(4 / bytes) : 0;
+    for (int i = 0; i < LANE_BITS; i++) {
+        draft.threads[i] =
+            i < 2 ? (tile_bit){k_axis, packed_bits + i} : (tile_bit){own_axis, i - 2};
+    }
+    int atom = operand == 0 ? chosen->shape->m : 8;
+    if (chosen->kind == DOT_WGMMA) {
+        bool wide_integers = dtype_is_integer(type->element) && type->shape[own_axis] > 32;
+        atom = operand == 0 ? WGMMA_ROWS : 8 << wide_integers;
+    }
+    draft.shape[k_axis] = round_up(type->shape[k_axis], chosen->shape->k);
+    draft.shape[own_axis] = round_up(covered_extent(chosen->result, own_axis), atom);
+    if (type->rank == 3) {
+        draft.shape[0] = covered_extent(chosen->result, 0);
+    }
+    return layout_finish(memory, &draft);
+}
+
+static void plan_dot(gpu_plan *plan, ir_inst *dot, bool chained)
+{
+    const ir_type *type = &dot->results[0]->type;
+    gpu_dot *chosen = ARENA_NEW(plan->memory, gpu_dot, 1);
+    chosen->kind = gpu_dot_kind_of(plan, dot);
+    chosen->shape = find_shape(plan, dot);
+    layout draft;
+    if (chosen->kind == DOT_WGMMA) {
+        draft = wgmma_result(type, plan->space, chained);
+    } else if (chosen->kind == DOT_MMA) {
+        draft = mma_result(type, plan->space, chosen->shape->m, chained);
+        chosen->why = wgmma_obstacle(plan, dot, chosen->shape);
+    } else {
+        draft = fma_result(type, plan->space);
+        chosen->why = chosen->shape ? "padded operands would not fit in shared memory"
+                                    : "tensor cores do not take this type";
+    }
+    chosen->result = layout_finish(plan->memory, &draft);
+    for (int i = 0; i < 2; i++) {
+        chosen->operands[i] = operand_layout(plan->memory, dot, chosen, i);
+    }
+    gpu_note_new(plan->memory, dot)->dot = chosen;
+}
+
+void gpu_plan_dots(gpu_plan *plan)
+{
+    const bool *chained = gpu_find_chained_dots(plan);
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op == IR_DOT) {
+            plan_dot(plan, inst, chained[inst->results[0]->id]);
+        }
+    }
+}

@@ -1,0 +1,257 @@
+// Sends the loads that feed dots through rings of shared memory. Afterwards each such load is a
+// FROM_SHARED of a RING_WAIT's buffer, and a FILL somewhere earlier brings its data.
+#include "compiler/gpu/passes.h"
+
+// Smaller loads that no dot reads directly are left to the cache.
+#define LEAST_INDIRECT_BYTES 2048
+// A fill by ordinary loads is a loop, with at most this many elements of each thread in flight.
+#define ELEMENTS_PER_ROUND 16
+
+bool gpu_can_run_ahead(const ir_inst *inst)
+{
+    switch (inst->op) {
+    case IR_CONSTANT:
+    case IR_PARAM:
+    case IR_EXTENT:
+    case IR_BLOCK_ID:
+    case IR_NUM_BLOCKS:
+    case IR_ARANGE:
+    case IR_BROADCAST:
+    case IR_PERMUTE:
+        return true;
+    case IR_RESHAPE:
+        return gpu_keeps_axes(inst);
+    case IR_LOAD:
+        return inst->note->access->read_only;
+    case IR_CALL:
+    case IR_ASM:
+        return false;
+    default:
+        return ir_has_flag(inst, OP_ELEMENTWISE);
+    }
+}
+
+static bool is_fetchable(const ir_inst *inst)
+{
+    scalar_bits pad = 0;
+    return inst->op == IR_LOAD && inst->results[0]->type.rank == 2 &&
+           ir_is_constant(ir_access_data(inst, 0), &pad) && pad == 0;
+}
+
+static gpu_fetch *fetch_of(const gpu_plan *plan, gpu_fetch **fetches, ir_inst *load)
+{
+    const ir_value *tile = load->results[0];
+    if (!fetches[tile->id]) {
+        fetches[tile->id] = ARENA_NEW(plan->memory, gpu_fetch, 1);
+        fetches[tile->id]->load = load;
+        fetches[tile->id]->format =
+            shared_swizzled(&tile->type, tile->type.shape, load->note->access->fastest_axis);
+    }
+    return fetches[tile->id];
+}
+
+static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand)
+{
+    const ir_value *tile = dot->operands[operand];
+    int flipped = 0;
+    for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
+        flipped ^= tile->inst->order[0] != 0;
+    }
+    if (!tile->inst || !is_fetchable(tile->inst)) {
+        return;
+    }
+    gpu_fetch *fetch = fetch_of(plan, fetches, tile->inst);
+    const int *needed = dot->note->dot->operands[operand]->shape;
+    int filled[2];
+    for (int axis = 0; axis < 2; axis++) {
+        int now = fetch->format.filled[axis];
+        filled[axis] = needed[axis ^ flipped] > now ? needed[axis ^ flipped] : now;
+    }
+    fetch->format = shared_swizzled(&tile->type, filled, fetch->format.inner);
+    int k_axis = gpu_dot_k_axis(dot, operand);
+    fetch->needs_zeros |= needed[k_axis] > tile->type.shape[k_axis ^ flipped];
+    fetch->first_dot = fetch->first_dot ? fetch->first_dot : dot;
+}
+
+// The other large loads of a loop with a dot would stall it just as long.
+static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_region *region)
+{
+    IR_FOR_EACH (inst, region) {
+        if (!is_fetchable(inst)) {
+            continue;
+        }
+        const ir_type *type = &inst->results[0]->type;
+        const gpu_access *access = inst->note->access;
+        int bytes = dtype_bytes(type->element);
+        if (ir_element_count(type) * bytes >= LEAST_INDIRECT_BYTES &&
+            access->sure_vector * bytes == 16 && type->shape[access->fastest_axis] * bytes >= 32) {
+            fetch_of(plan, fetches, inst);
+        }
+    }
+}
+
+gpu_fetch **gpu_find_fetches(const gpu_plan *plan)
+{
+    gpu_fetch **fetches = ARENA_NEW(plan->memory, gpu_fetch *, plan->kernel->value_count);
+    const ir_region *surveyed = NULL;
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op != IR_DOT) {
+            continue;
+        }
+        add_reader(plan, fetches, inst, 0);
+        add_reader(plan, fetches, inst, 1);
+        if (plan->thrift < THRIFT_NO_STAGING && inst->parent != surveyed && gpu_is_in_loop(inst)) {
+            add_neighbours(plan, fetches, inst->parent);
+            surveyed = inst->parent;
+        }
+    }
+    return fetches;
+}
+
+gpu_ring *gpu_ring_new(gpu_plan *plan, bool in_loop)
+{
+    gpu_ring *ring = ARENA_NEW(plan->memory, gpu_ring, 1);
+    ring->number = plan->ring_count;
+    ring->in_loop = in_loop;
+    ring->fewest_stages = 1;
+    ring->storage.alignment = 128;
+    ARENA_PUSH(plan->memory, plan->rings, plan->ring_count, ring);
+    return ring;
+}
+
+ir_inst *gpu_build_ring_op(ir_builder *builder, ir_op op, gpu_ring *ring)
+{
+    ir_inst *inst = ir_build(builder, op, NULL, 0);
+    gpu_note_new(&builder->kernel->context->memory, inst)->ring = ring;
+    return inst;
+}
+
+static bool has_tile_operand(const ir_inst *inst)
+{
+    for (int i = 0; i < inst->operand_count; i++) {
+        if (inst->operands[i]->type.rank) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Moves the highest register bits to the counter of a loop, as if that numbered more threads.
+static const layout *with_rounds(arena *memory, const layout *in, int outer)
+{
+    while (in->register_count > ELEMENTS_PER_ROUND) {
+        int axis = in->registers_along[outer] > 1 ? outer : 1 - outer;
+        int bit = log2_ceil(in->shape[axis]) - 1;
+        while (in->thread_mask[axis] >> bit & 1) {
+            bit--;
+        }
+        layout draft = *in;
+        draft.threads[draft.space.bits++] = (tile_bit){axis, bit};
+        draft.space.count = 1 << draft.space.bits;
+        in = layout_finish(memory, &draft);
+    }
+    return in;
+}
+
+static void fill_by_threads(gpu_plan *plan, const gpu_fetch *fetch, gpu_ring *ring)
+{
+    gpu_access *access = fetch->load->note->access;
+    const shared_format *format = &fetch->format;
+    ir_type filled = {TILE_U8, 2, {format->filled[0], format->filled[1]}};
+    thread_space space = plan->producer ? thread_space_of(WARPGROUP_THREADS) : plan->space;
+    layout_wishes wishes = {format->inner, access->sure_vector, 0};
+    access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
+    int run = layout_run(access->layout, format->inner);
+    access->vector = access->sure_vector = run < access->sure_vector ? run : access->sure_vector;
+    if (access->vector * format->element_bytes >= 4) {
+        access->transport = TRANSPORT_ASYNC;
+        ring->has_async_copies = true;
+    } else {
+        ring->has_plain_copies = true;
+    }
+    if (access->vector == 1 && !has_tile_operand(fetch->load)) {
+        access->layout = with_rounds(plan->memory, access->layout, format->outer);
+    }
+}
+
+ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
+{
+    gpu_ring *ring = wait->note->ring;
+    ir_inst *load = fetch->load;
+    const shared_format *format = &fetch->format;
+    const char *obstacle = fetch->needs_zeros ? "TMA cannot pad a tile along K" : NULL;
+    obstacle = obstacle ? obstacle : gpu_tma_obstacle(plan, load);
+    if (plan->producer && !obstacle) {
+        gpu_use_tma(plan, load, format->panel_bytes / format->swizzle, format->swizzle);
+        ring->tma_bytes += format->bytes;
+    } else {
+        load->note->access->why = plan->producer ? obstacle : load->note->access->why;
+        fill_by_threads(plan, fetch, ring);
+    }
+
+    ir_value *result = ir_add_result(plan->kernel, wait, load->results[0]->type);
+    result->place = gpu_in_new_buffer(plan->memory, format);
+    gpu_buffer *buffer = result->place->buffer;
+    if (buffer->alignment > ring->storage.alignment) {
+        ring->storage.alignment = buffer->alignment;
+    }
+    buffer->ring = ring;
+    buffer->offset = round_up(ring->slot_bytes, buffer->alignment);
+    ring->slot_bytes = round_up(buffer->offset + buffer->bytes, ring->storage.alignment);
+    return result;
+}
+
+void gpu_become_fill(ir_inst *load, const ir_value *buffer)
+{
+    load->op = IR_FILL;
+    load->results[0]->place = buffer->place;
+}
+
+void gpu_become_read(ir_inst *load, ir_value *buffer)
+{
+    gpu_become(load, IR_FROM_SHARED, buffer, NULL);
+}
+
+// Lets a dot read the buffer itself, through any transposes, where it can take that format.
+static void read_directly(gpu_plan *plan, ir_inst *dot, int operand)
+{
+    static const int transposed[] = {1, 0};
+    ir_value *tile = dot->operands[operand];
+    bool flipped = false;
+    for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
+        flipped ^= tile->inst->order[0] != 0;
+    }
+    if (!ir_match(tile, IR_FROM_SHARED)) {
+        return;
+    }
+    ir_value *buffer = tile->inst->operands[0];
+    shared_format format = *buffer->place->format;
+    format = flipped ? shared_permute(&format, transposed) : format;
+    if (!gpu_dot_reads_format(dot, operand, &format)) {
+        return;
+    }
+    if (flipped) {
+        ir_builder builder = ir_builder_before(plan->kernel, dot);
+        buffer = gpu_build_placed(&builder, IR_VIEW, dot->operands[operand]->type, buffer,
+                                  gpu_in_buffer(plan->memory, buffer->place->buffer, &format));
+    }
+    dot->operands[operand] = buffer;
+}
+
+void gpu_make_rings(gpu_plan *plan)
+{
+    if (plan->thrift >= THRIFT_NO_RINGS || !gpu_contains(plan->kernel->body, IR_DOT)) {
+        return;
+    }
+    gpu_fetch **fetches = gpu_find_fetches(plan);
+    if (!gpu_split_roles(plan, fetches) && plan->kernel->stages_hint != 1) {
+        gpu_stage_loops(plan, fetches);
+    }
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op == IR_DOT) {
+            read_directly(plan, inst, 0);
+            read_directly(plan, inst, 1);
+        }
+    }
+    opt_dead_code(plan->kernel);
+}

@@ -1,0 +1,63 @@
+// The layout that suits memory: a vector for each thread, then lanes, then warps.
+#include "compiler/gpu/layout.h"
+
+#define WARPGROUP_BITS 7
+
+typedef struct {
+    layout draft;
+    int order[TILE_MAX_RANK]; // axes, fastest first
+    int next_bit[TILE_MAX_RANK];
+    int assigned;
+} coalescer;
+
+// Whether threads can take this bit without a seventh or more of them holding padding.
+static bool is_thrifty(int extent, int bit)
+{
+    return round_up(extent, 2 << bit) - extent <= extent / 7;
+}
+
+static void take_bits(coalescer *state, int limit, unsigned avoided, bool thrifty)
+{
+    for (int i = 0; i < state->draft.rank; i++) {
+        int axis = state->order[i];
+        int extent = state->draft.shape[axis];
+        int *bit = &state->next_bit[axis];
+        while (!(avoided >> axis & 1) && state->assigned < limit && (1 << *bit) < extent &&
+               (!thrifty || is_thrifty(extent, *bit))) {
+            state->draft.threads[state->assigned++] = (tile_bit){axis, (*bit)++};
+        }
+    }
+}
+
+const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space space,
+                               layout_wishes wishes)
+{
+    coalescer state = {.draft = layout_begin(type->rank, type->shape, space)};
+    if (type->rank == 0) {
+        return layout_finish(memory, &state.draft);
+    }
+    int ordered = 0;
+    int all_bits = 0;
+    state.order[ordered++] = wishes.fastest_axis;
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        all_bits += log2_ceil(type->shape[axis]);
+        if (axis != wishes.fastest_axis) {
+            state.order[ordered++] = axis;
+        }
+    }
+    int usable = is_power_of_two(space.count) ? space.bits : WARPGROUP_BITS;
+    int vector_bits = log2_ceil(wishes.vector);
+    while (vector_bits > 0 && all_bits - vector_bits < usable) {
+        vector_bits--;
+    }
+    state.next_bit[wishes.fastest_axis] = vector_bits;
+
+    // Two lane bits follow the vector at any price, so that whole sectors are used.
+    take_bits(&state, 2, ~(1U << wishes.fastest_axis), false);
+    take_bits(&state, LANE_BITS, 0, true);
+    take_bits(&state, LANE_BITS, 0, false);
+    take_bits(&state, usable, wishes.reduced, true);
+    take_bits(&state, usable, 0, true);
+    take_bits(&state, usable, 0, false);
+    return layout_finish(memory, &state.draft);
+}

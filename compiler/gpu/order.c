@@ -1,0 +1,45 @@
+// Chooses the order in which persistent blocks walk the grid, from what the producer's loops and
+// fills take from each axis of the block's number.
+#include "compiler/gpu/passes.h"
+
+// Blocks that run together should cover about as many bytes of each operand.
+#define BAND_BLOCKS 132
+
+static unsigned *find_grid_axes(const ir_kernel *kernel)
+{
+    unsigned *axes = ARENA_NEW(&kernel->context->memory, unsigned, kernel->value_count);
+    IR_WALK (inst, kernel->body) {
+        unsigned inherited = inst->op == IR_BLOCK_ID ? 1U << inst->index : 0;
+        for (int i = 0; i < inst->operand_count; i++) {
+            inherited |= axes[inst->operands[i]->id];
+        }
+        const ir_inst *owner = inst->op == IR_YIELD ? inst->parent->owner : inst;
+        for (int i = 0; owner && i < owner->result_count; i++) {
+            axes[owner->results[i]->id] |= inherited;
+        }
+    }
+    return axes;
+}
+
+void gpu_choose_order(gpu_plan *plan)
+{
+    const unsigned *axes = find_grid_axes(plan->producer);
+    int64_t bytes[4] = {0}; // by the set of the first two axes on which a fill depends
+    bool uneven = false;
+    IR_WALK (inst, plan->producer->body) {
+        if (inst->op == IR_FILL) {
+            bytes[axes[inst->results[0]->id] & 3] += inst->results[0]->place->format->bytes;
+        } else if (inst->op == IR_FOR) {
+            uneven |= (axes[inst->operands[0]->id] | axes[inst->operands[1]->id]) & 1;
+        }
+    }
+    if (uneven) {
+        plan->order = ORDER_PAIRS;
+    } else if (bytes[1] && bytes[2]) {
+        plan->order = ORDER_BANDS;
+        plan->band_rows = 1;
+        while (2 * bytes[1] * plan->band_rows * plan->band_rows < BAND_BLOCKS * bytes[2]) {
+            plan->band_rows *= 2;
+        }
+    }
+}

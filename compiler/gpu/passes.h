@@ -1,0 +1,107 @@
+// The passes that turn tile IR into GPU tile IR, in the order of plan.c, and what they share.
+#ifndef COMPILER_GPU_PASSES_H
+#define COMPILER_GPU_PASSES_H
+
+#include "compiler/gpu/plan.h"
+
+void gpu_prepare_dots(gpu_plan *plan);
+// False after reporting a tile that is too large.
+bool gpu_choose_warps(gpu_plan *plan);
+void gpu_plan_dots(gpu_plan *plan);
+void gpu_plan_accesses(gpu_plan *plan);
+void gpu_make_rings(gpu_plan *plan);
+void gpu_assign_layouts(gpu_plan *plan);
+void gpu_delay_dots(gpu_plan *plan);
+void gpu_place_waits(gpu_plan *plan);
+// False if the buffers do not fit; the entry then says how much they need.
+bool gpu_allocate(gpu_plan *plan);
+void gpu_place_barriers(gpu_plan *plan);
+
+// dots.c
+gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot);
+// A table by value id: whether a dot gives its result to, or takes its left operand from, another.
+bool *gpu_find_chained_dots(const gpu_plan *plan);
+bool gpu_is_wgmma(const ir_inst *inst);
+int gpu_dot_k_axis(const ir_inst *dot, int operand);
+bool gpu_dot_reads_format(const ir_inst *dot, int operand, const shared_format *format);
+
+// access.c. A set of arrays has one bit for each group of parameters that may overlap.
+typedef uint64_t array_set;
+array_set gpu_arrays_read(const gpu_plan *plan, const ir_inst *inst);
+array_set gpu_arrays_written(const gpu_plan *plan, const ir_inst *inst);
+array_set gpu_arrays_written_in(const gpu_plan *plan, const ir_region *region);
+// The layout in which an access is fastest.
+const layout *gpu_access_layout(const gpu_plan *plan, const ir_inst *inst, unsigned reduced);
+bool gpu_access_tolerates(const gpu_plan *plan, const ir_inst *inst, const layout *in);
+
+// tma.c
+// Why TMA cannot move this access's tile, or NULL if it can.
+const char *gpu_tma_obstacle(const gpu_plan *plan, const ir_inst *inst);
+void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle);
+// Makes a store of a tile in this layout go through TMA, if that is possible.
+bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in);
+
+// fetch.c: a load that could go straight into shared memory.
+typedef struct {
+    ir_inst *load;
+    const ir_inst *first_dot; // that reads it as it is, or NULL
+    shared_format format;
+    bool needs_zeros; // beyond the tile, along a dot's K
+} gpu_fetch;
+
+// A table by the id of each load's result, with NULL for the loads that should stay.
+gpu_fetch **gpu_find_fetches(const gpu_plan *plan);
+gpu_ring *gpu_ring_new(gpu_plan *plan, bool in_loop);
+ir_inst *gpu_build_ring_op(ir_builder *builder, ir_op op, gpu_ring *ring);
+// Gives the fetch a place in each slot of the wait's ring, and returns the wait's result for it.
+ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait);
+// Turns a copy of the load into the fill of `buffer`, and the load itself into a read of it.
+void gpu_become_fill(ir_inst *load, const ir_value *buffer);
+void gpu_become_read(ir_inst *load, ir_value *buffer);
+// Whether an instruction may be run again, elsewhere and in any layout, given its operands.
+bool gpu_can_run_ahead(const ir_inst *inst);
+
+// roles.c, stages.c and order.c
+bool gpu_split_roles(gpu_plan *plan, gpu_fetch **fetches);
+void gpu_stage_loops(gpu_plan *plan, gpu_fetch **fetches);
+void gpu_choose_order(gpu_plan *plan);
+// The registers of each thread for this many blocks on a multiprocessor.
+void gpu_share_registers(gpu_plan *plan, int blocks);
+
+// classes.c: a table by value id of the layouts that tiles should have. `is_free` marks the tiles
+// that cost nothing to make again in any other.
+const layout **gpu_choose_layouts(const gpu_plan *plan, const bool *is_free);
+bool *gpu_find_free_tiles(const ir_kernel *kernel);
+// The layout that an operand of a shape operation needs for the result's, or NULL if there is none.
+const layout *gpu_operand_layout(arena *memory, const ir_inst *inst, int operand,
+                                 const layout *result);
+
+// live.c
+typedef struct {
+    int count;
+    ir_inst **order;   // the instruction at each position
+    int *first, *last; // the positions between which each value lives, by its id
+} live_ranges;
+
+live_ranges gpu_live_ranges(const ir_kernel *kernel);
+
+// rewrite.c
+int *gpu_count_uses(const ir_kernel *kernel);
+bool gpu_is_in_loop(const ir_inst *inst);
+bool gpu_is_loop(const ir_inst *inst);
+// Whether a reshape only adds and drops axes of extent 1.
+bool gpu_keeps_axes(const ir_inst *reshape);
+ir_builder gpu_builder_after(ir_kernel *kernel, ir_inst *inst);
+gpu_note *gpu_note_new(arena *memory, ir_inst *inst);
+const gpu_place *gpu_in_registers(arena *memory, const layout *in);
+const gpu_place *gpu_in_buffer(arena *memory, gpu_buffer *buffer, const shared_format *format);
+const gpu_place *gpu_in_new_buffer(arena *memory, const shared_format *format);
+gpu_buffer *gpu_buffer_of(const ir_value *value);
+ir_value *gpu_build_placed(ir_builder *builder, ir_op op, ir_type type, ir_value *operand,
+                           const gpu_place *place);
+// Makes `heir` define the value, with all its users, and returns the one that takes its old place.
+ir_value *gpu_hand_over(ir_kernel *kernel, ir_value *value, ir_inst *heir);
+// Changes an instruction into another with the same results.
+void gpu_become(ir_inst *inst, ir_op op, ir_value *first, ir_value *second);
+
+#endif

@@ -1,0 +1,77 @@
+// The order of the GPU passes.
+#include "compiler/gpu/passes.h"
+
+static int count_arrays(const kernel_signature *signature)
+{
+    int count = 0;
+    for (int i = 0; i < signature->param_count; i++) {
+        count += signature->params[i].kind != PARAM_SCALAR;
+    }
+    return count;
+}
+
+static gpu_plan *plan_new(const ir_kernel *kernel, const backend_options *options,
+                          gpu_thrift thrift)
+{
+    arena *memory = &kernel->context->memory;
+    const kernel_signature *signature = kernel->signature;
+    gpu_plan *plan = ARENA_NEW(memory, gpu_plan, 1);
+    *plan = (gpu_plan){.memory = memory, .options = options, .thrift = thrift};
+    plan->kernel = ir_kernel_clone(kernel);
+    plan->entry.symbol = options->symbol;
+    plan->entry.facts.arrays = ARENA_NEW(memory, array_facts, signature->param_count);
+    plan->entry.facts.disjoint = options->facts.disjoint && count_arrays(signature) > 1;
+
+    ir_region *body = plan->kernel->body;
+    if (!body->last || body->last->op != IR_YIELD) {
+        ir_builder end = {plan->kernel, body, NULL, kernel->span};
+        ir_build(&end, IR_YIELD, NULL, 0);
+    }
+    return plan;
+}
+
+static void refuse_shared(const gpu_plan *plan)
+{
+    const ir_value *largest = NULL;
+    IR_WALK (inst, plan->kernel->body) {
+        const gpu_buffer *buffer = inst->result_count ? gpu_buffer_of(inst->results[0]) : NULL;
+        if (buffer && (!largest || buffer->bytes > gpu_buffer_of(largest)->bytes)) {
+            largest = inst->results[0];
+        }
+    }
+    compilation *context = plan->kernel->context;
+    const gpu_target *target = plan->options->target;
+    report_error(context, largest ? largest->inst->span : plan->kernel->span,
+                 "the tiles need at least %d bytes of shared memory at once, and %s has %d",
+                 plan->entry.shared_bytes, target->name, target->shared_bytes);
+    if (largest) {
+        report_note(context, (source_span){0}, "the largest is this %s, of %d bytes",
+                    ir_type_text(plan->memory, &largest->type), gpu_buffer_of(largest)->bytes);
+    }
+    report_help(context, "use smaller tiles; the operands of a dot, and tiles whose elements move "
+                         "between threads, pass through shared memory");
+}
+
+gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *options)
+{
+    gpu_plan *plan = NULL;
+    for (int thrift = THRIFT_NONE; thrift < THRIFT_COUNT; thrift++) {
+        plan = plan_new(kernel, options, (gpu_thrift)thrift);
+        gpu_prepare_dots(plan);
+        if (!gpu_choose_warps(plan)) {
+            return NULL;
+        }
+        gpu_plan_dots(plan);
+        gpu_plan_accesses(plan);
+        gpu_make_rings(plan);
+        gpu_assign_layouts(plan);
+        gpu_delay_dots(plan);
+        gpu_place_waits(plan);
+        if (gpu_allocate(plan)) {
+            gpu_place_barriers(plan);
+            return plan;
+        }
+    }
+    refuse_shared(plan);
+    return NULL;
+}

@@ -1,0 +1,156 @@
+// GPU tile IR: tile IR in which every value has a place and every hard operation has a note.
+//
+// A value is in registers, with a layout, or in a buffer of shared memory, with a format. These
+// operations join those of tile IR:
+//
+//   TO_SHARED, FROM_SHARED  move a tile between the two; VIEW sees a buffer in another format.
+//   BARRIER                 orders memory among all the threads of a role.
+//   DOT_WAIT                waits until at most `index` wgmma dots are in flight. It gives back its
+//                           register operands, and counts as the last reader of its buffers.
+//                           With an `index` of -1 it only keeps its operands from being delayed.
+//   FILL                    a load straight into the current slot of a ring.
+//   RING_ACQUIRE, _COMMIT   bracket the fills of one slot.
+//   RING_WAIT               gives the buffers of the oldest slot not yet waited for.
+//   RING_RELEASE            frees the oldest slot not yet freed, if its optional operand is true.
+//   RING_BEGIN, _END        bracket the life of a ring that consumers fill for themselves.
+#ifndef COMPILER_GPU_PLAN_H
+#define COMPILER_GPU_PLAN_H
+
+#include "compiler/backend.h"
+#include "compiler/gpu/shared.h"
+#include "compiler/opt/opt.h"
+
+#define WARPGROUP_WARPS 4
+#define WARPGROUP_THREADS 128
+#define MBARRIER_BYTES 8
+// Each warp stages a TMA store through two pieces of this many rows.
+#define STAGED_ROWS 16
+#define STAGED_PIECE_BYTES (STAGED_ROWS * 128)
+
+typedef struct gpu_ring gpu_ring;
+
+typedef struct {
+    int bytes, alignment;
+    int offset;     // in shared memory, or in each slot of its ring
+    gpu_ring *ring; // or NULL
+    bool read_by_wgmma;
+    int last_use; // in the allocator's numbering
+} gpu_buffer;
+
+// Slots of buffers that are filled ahead of their use.
+struct gpu_ring {
+    int number;
+    gpu_buffer storage;
+    int slot_bytes;
+    int stages, fewest_stages;
+    bool in_loop;
+    int tma_bytes; // for each slot
+    bool has_async_copies, has_plain_copies;
+    bool read_by_wgmma, read_by_threads;
+    int barriers;       // with a producer: the offset of the full barriers, then the empty ones
+    ir_inst *lookahead; // without one: the constant that is to be `stages - 1`
+};
+
+typedef struct gpu_place {
+    const layout *layout; // NULL in shared memory
+    gpu_buffer *buffer;
+    const shared_format *format;
+} gpu_place;
+
+typedef enum {
+    TRANSPORT_THREADS,
+    TRANSPORT_ASYNC, // cp.async
+    TRANSPORT_TMA
+} gpu_transport;
+
+typedef struct {
+    value_range position[TILE_MAX_RANK], lower[TILE_MAX_RANK], upper[TILE_MAX_RANK];
+    int fastest_axis; // of the tile: where neighbours are nearest in memory
+    int vector;       // the most neighbours there that are contiguous and aligned
+    int sure_vector;  // the most that are also known to be inside or outside together
+    bool read_only;   // nothing that the kernel writes can be read by it
+    bool result_used;
+    gpu_transport transport;
+    int map;              // for TMA
+    const layout *layout; // of the threads that do a fill; bits past the role's count its rounds
+    const char *why;      // a faster path was out of reach
+} gpu_access;
+
+// One tensor-core instruction: a warp's for mma.sync, or the K and types of wgmma.
+typedef struct {
+    tile_dtype operand;
+    int capability;
+    int m, k;
+    bool has_wgmma;
+} mma_shape;
+
+typedef enum {
+    DOT_FMA,
+    DOT_MMA,
+    DOT_WGMMA
+} gpu_dot_kind;
+
+typedef struct {
+    gpu_dot_kind kind;
+    const mma_shape *shape;
+    const layout *result;
+    // Over the extents that the instructions read, which may be more than the tiles'.
+    const layout *operands[2];
+    const char *why;
+} gpu_dot;
+
+typedef struct gpu_note {
+    gpu_access *access;
+    const gpu_dot *dot;
+    gpu_ring *ring;
+    gpu_buffer *scratch; // written, then read after a barrier, all within the instruction
+} gpu_note;
+
+typedef enum {
+    ORDER_PLAIN,
+    ORDER_BANDS, // for the L2 cache: a few rows of the grid at a time
+    ORDER_PAIRS  // for blocks of unequal length: the first along axis 0 with the last
+} block_order;
+
+// What is given up, in this order, when shared memory runs out.
+typedef enum {
+    THRIFT_NONE,
+    THRIFT_NO_STAGING,
+    THRIFT_NO_RINGS,
+    THRIFT_NO_PADDING,
+    THRIFT_COUNT
+} gpu_thrift;
+
+typedef struct {
+    arena *memory;
+    const backend_options *options;
+    gpu_thrift thrift;
+    ir_kernel *kernel;
+    ir_kernel *producer; // run by one more warpgroup, or NULL
+    kernel_entry entry;
+    int warps;          // of each block, without the producer
+    thread_space space; // those warps, in all the blocks of a cluster
+    int peak_words;     // an estimate of the registers that tiles need, over all threads
+    gpu_ring **rings;
+    int ring_count;
+    gpu_buffer *staging; // for TMA stores, or NULL
+    block_order order;
+    int band_rows;
+    int entry_registers, producer_registers, consumer_registers; // 0 to leave them to ptxas
+} gpu_plan;
+
+// Plans an optimised kernel, which it leaves unchanged. NULL after reporting an error.
+gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *options);
+const char *gpu_plan_text(const gpu_plan *plan);
+const char *gpu_plan_statistics(const gpu_plan *plan);
+
+bool gpu_contains(const ir_region *region, ir_op op);
+bool gpu_fills_only_by_tma(const gpu_plan *plan);
+// The bits of a thread's number that select a bit of any axis in the set.
+unsigned gpu_bits_along(const layout *in, unsigned axes);
+// The bits of a thread's number that tell its slots of a reduction's or scan's scratch from others.
+unsigned gpu_scratch_bits(const ir_inst *inst);
+// The slots of scratch that it needs for each operand.
+int gpu_scratch_slots(const ir_inst *inst);
+
+#endif

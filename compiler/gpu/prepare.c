@@ -1,0 +1,172 @@
+// Rewrites the dots that no matrix instruction takes as they are. Afterwards every dot has an M, N
+// and K above 1 and no batch of 1, and only wgmma sees an f8.
+#include "compiler/gpu/passes.h"
+
+static ir_value *reshape_matrix(ir_builder *builder, ir_value *value, int rows, int columns)
+{
+    ir_type type = value->type;
+    type.shape[type.rank - 2] = rows;
+    type.shape[type.rank - 1] = columns;
+    return ir_build_unary(builder, IR_RESHAPE, type, value);
+}
+
+static ir_value *build_sum(ir_builder *builder, ir_value *tile, int axis)
+{
+    ir_kernel *kernel = builder->kernel;
+    ir_inst *reduce = ir_build(builder, IR_REDUCE, &tile, 1);
+    reduce->axes = 1U << axis;
+    ir_builder inside = {kernel, ir_add_region(kernel, reduce), NULL, builder->span};
+    ir_value *left = ir_add_param(kernel, inside.region, ir_scalar_type(tile->type.element));
+    ir_value *right = ir_add_param(kernel, inside.region, left->type);
+    ir_value *sum = ir_build_binary(&inside, IR_ADD, left, right);
+    ir_build(&inside, IR_YIELD, &sum, 1);
+    ir_type type = tile->type;
+    type.shape[axis] = 1;
+    return ir_add_result(kernel, reduce, type);
+}
+
+// A product with a vector reads each element once, so shared memory would gain nothing.
+static void expand_thin_dot(ir_builder *builder, ir_inst *dot)
+{
+    const ir_type *type = &dot->results[0]->type;
+    int last = type->rank - 1;
+    ir_value *a = ir_build_cast(builder, dot->operands[0], type->element);
+    ir_value *b = ir_build_cast(builder, dot->operands[1], type->element);
+    int k = a->type.shape[last];
+    int summed = -1;
+    if (k == 1) {
+        a = ir_build_broadcast(builder, a, type);
+        b = ir_build_broadcast(builder, b, type);
+    } else if (type->shape[last] == 1) {
+        b = ir_build_broadcast(builder, reshape_matrix(builder, b, 1, k), &a->type);
+        summed = last;
+    } else {
+        a = ir_build_broadcast(builder, reshape_matrix(builder, a, k, 1), &b->type);
+        summed = last - 1;
+    }
+    ir_value *product = ir_build_binary(builder, IR_MUL, a, b);
+    gpu_become(dot, IR_ADD, dot->operands[2],
+               summed < 0 ? product : build_sum(builder, product, summed));
+}
+
+static ir_type without_batch(const ir_type *type)
+{
+    return (ir_type){type->element, 2, {type->shape[1], type->shape[2]}};
+}
+
+static void drop_batch(ir_builder *builder, ir_inst *dot)
+{
+    for (int i = 0; i < 3; i++) {
+        ir_value *operand = dot->operands[i];
+        dot->operands[i] =
+            ir_build_unary(builder, IR_RESHAPE, without_batch(&operand->type), operand);
+    }
+    ir_builder after = gpu_builder_after(builder->kernel, dot);
+    ir_inst *reshape = ir_build(&after, IR_RESHAPE, NULL, 0);
+    ir_value *result = gpu_hand_over(builder->kernel, dot->results[0], reshape);
+    result->type = without_batch(&result->type);
+    ir_add_operand(builder->kernel, reshape, result);
+}
+
+// wgmma adds f8 products with fewer bits than an f32 has, so long sums must happen outside it.
+static void accumulate_outside(ir_builder *builder, ir_inst *dot)
+{
+    ir_value *total = dot->operands[2];
+    scalar_bits bits = 0;
+    if (ir_is_constant(total, &bits) && bits == 0) {
+        return;
+    }
+    dot->operands[2] =
+        ir_build_broadcast(builder, ir_build_constant(builder, TILE_F32, 0), &total->type);
+    ir_builder after = gpu_builder_after(builder->kernel, dot);
+    ir_inst *add = ir_build(&after, IR_ADD, &total, 1);
+    ir_add_operand(builder->kernel, add, gpu_hand_over(builder->kernel, dot->results[0], add));
+}
+
+static void prepare_dot(gpu_plan *plan, ir_inst *dot)
+{
+    ir_builder builder = ir_builder_before(plan->kernel, dot);
+    const ir_type *a = &dot->operands[0]->type;
+    const ir_type *b = &dot->operands[1]->type;
+    int last = a->rank - 1;
+    if (a->shape[last - 1] == 1 || a->shape[last] == 1 || b->shape[last] == 1) {
+        expand_thin_dot(&builder, dot);
+        return;
+    }
+    if (a->rank == 3 && a->shape[0] == 1) {
+        drop_batch(&builder, dot);
+    }
+    if (a->element != TILE_F8E4M3 && a->element != TILE_F8E5M2) {
+        return;
+    }
+    if (gpu_dot_kind_of(plan, dot) != DOT_WGMMA) {
+        dot->operands[0] = ir_build_cast(&builder, dot->operands[0], TILE_F16);
+        dot->operands[1] = ir_build_cast(&builder, dot->operands[1], TILE_F16);
+    } else if (!plan->kernel->fast) {
+        accumulate_outside(&builder, dot);
+    }
+}
+
+static bool has_only_scalar_operands(const ir_inst *inst)
+{
+    for (int i = 0; i < inst->operand_count; i++) {
+        if (inst->operands[i]->type.rank) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int axis_after_reshape(const ir_type *from, const ir_type *to, int axis)
+{
+    if (axis < 0 || from->shape[axis] == 1) {
+        return -1;
+    }
+    int result = -1;
+    for (int earlier = 0; earlier <= axis; earlier++) {
+        if (from->shape[earlier] > 1) {
+            do {
+                result++;
+            } while (to->shape[result] == 1);
+        }
+    }
+    return result;
+}
+
+// Rings hold matrices, so a load of [1, M, K] that is used as [M, K] is made in that shape.
+static void fold_into_load(gpu_plan *plan, ir_inst *reshape, ir_inst *load)
+{
+    ir_value *result = reshape->results[0];
+    ir_access *access = arena_copy(plan->memory, load->access, 1, sizeof *access);
+    for (int axis = 0; axis < access->rank; axis++) {
+        access->tile_axis[axis] =
+            axis_after_reshape(&load->results[0]->type, &result->type, access->tile_axis[axis]);
+    }
+    load->access = access;
+    load->results[0] = result;
+    result->inst = load;
+    ir_remove(reshape);
+}
+
+void gpu_prepare_dots(gpu_plan *plan)
+{
+    if (!gpu_contains(plan->kernel->body, IR_DOT)) {
+        return;
+    }
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op == IR_DOT) {
+            prepare_dot(plan, inst);
+        }
+    }
+    const int *uses = gpu_count_uses(plan->kernel);
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op != IR_RESHAPE || inst->results[0]->type.rank != 2 || !gpu_keeps_axes(inst)) {
+            continue;
+        }
+        ir_inst *load = ir_match(inst->operands[0], IR_LOAD);
+        if (load && load->results[0]->type.rank > 2 && uses[load->results[0]->id] == 1 &&
+            has_only_scalar_operands(load)) {
+            fold_into_load(plan, inst, load);
+        }
+    }
+}

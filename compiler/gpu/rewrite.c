@@ -1,0 +1,139 @@
+// Small questions about, and changes to, IR that several passes need.
+#include "compiler/gpu/passes.h"
+
+int *gpu_count_uses(const ir_kernel *kernel)
+{
+    int *uses = ARENA_NEW(&kernel->context->memory, int, kernel->value_count);
+    IR_WALK (inst, kernel->body) {
+        for (int i = 0; i < inst->operand_count; i++) {
+            uses[inst->operands[i]->id]++;
+        }
+    }
+    return uses;
+}
+
+bool gpu_contains(const ir_region *region, ir_op op)
+{
+    IR_WALK (inst, region) {
+        if (inst->op == op) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool gpu_is_loop(const ir_inst *inst)
+{
+    return inst->op == IR_FOR || inst->op == IR_LOOP;
+}
+
+bool gpu_is_in_loop(const ir_inst *inst)
+{
+    for (const ir_inst *owner = inst->parent->owner; owner; owner = owner->parent->owner) {
+        if (gpu_is_loop(owner)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool gpu_keeps_axes(const ir_inst *reshape)
+{
+    const ir_type *from = &reshape->operands[0]->type;
+    const ir_type *to = &reshape->results[0]->type;
+    int next = 0;
+    for (int axis = 0; axis < from->rank; axis++) {
+        if (from->shape[axis] == 1) {
+            continue;
+        }
+        while (to->shape[next] == 1) {
+            next++;
+        }
+        if (to->shape[next++] != from->shape[axis]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+ir_builder gpu_builder_after(ir_kernel *kernel, ir_inst *inst)
+{
+    return (ir_builder){kernel, inst->parent, inst->next, inst->span};
+}
+
+gpu_note *gpu_note_new(arena *memory, ir_inst *inst)
+{
+    inst->note = ARENA_NEW(memory, gpu_note, 1);
+    return inst->note;
+}
+
+const gpu_place *gpu_in_registers(arena *memory, const layout *in)
+{
+    gpu_place *place = ARENA_NEW(memory, gpu_place, 1);
+    place->layout = in;
+    return place;
+}
+
+const gpu_place *gpu_in_buffer(arena *memory, gpu_buffer *buffer, const shared_format *format)
+{
+    gpu_place *place = ARENA_NEW(memory, gpu_place, 1);
+    place->buffer = buffer;
+    place->format = arena_copy(memory, format, 1, sizeof *format);
+    return place;
+}
+
+const gpu_place *gpu_in_new_buffer(arena *memory, const shared_format *format)
+{
+    gpu_buffer *buffer = ARENA_NEW(memory, gpu_buffer, 1);
+    buffer->bytes = format->bytes;
+    // The swizzle follows the address, and repeats every eight rows.
+    buffer->alignment = format->swizzle ? 8 * format->swizzle : 16;
+    return gpu_in_buffer(memory, buffer, format);
+}
+
+gpu_buffer *gpu_buffer_of(const ir_value *value)
+{
+    return value->place ? value->place->buffer : NULL;
+}
+
+ir_value *gpu_build_placed(ir_builder *builder, ir_op op, ir_type type, ir_value *operand,
+                           const gpu_place *place)
+{
+    ir_value *result = ir_build_unary(builder, op, type, operand);
+    result->place = place;
+    return result;
+}
+
+ir_value *gpu_hand_over(ir_kernel *kernel, ir_value *value, ir_inst *heir)
+{
+    ir_value *fresh = ir_add_result(kernel, heir, value->type);
+    ir_inst *owner = value->inst;
+    int old_index = value->index;
+
+    value->inst = heir;
+    value->index = fresh->index;
+    heir->results[value->index] = value;
+
+    fresh->inst = owner;
+    fresh->index = old_index;
+    fresh->place = value->place;
+    owner->results[old_index] = fresh;
+    return fresh;
+}
+
+void gpu_become(ir_inst *inst, ir_op op, ir_value *first, ir_value *second)
+{
+    *inst = (ir_inst){.op = op,
+                      .span = inst->span,
+                      .parent = inst->parent,
+                      .previous = inst->previous,
+                      .next = inst->next,
+                      .operands = inst->operands,
+                      .results = inst->results,
+                      .operand_count = second ? 2 : 1,
+                      .result_count = inst->result_count};
+    inst->operands[0] = first;
+    if (second) {
+        inst->operands[1] = second;
+    }
+}

@@ -1,0 +1,144 @@
+// Decides what TMA can move, and makes the recipes of its tensor maps.
+#include "compiler/gpu/passes.h"
+
+#include <string.h>
+
+#define MOST_BOX_ROWS 256
+// Parameters may take 4 KiB in all.
+#define MOST_MAPS 16
+
+const char *gpu_tma_obstacle(const gpu_plan *plan, const ir_inst *inst)
+{
+    const ir_access *access = inst->access;
+    const gpu_access *found = inst->note->access;
+    const ir_type *type = ir_access_type(inst);
+    const array_facts *facts = &plan->options->facts.arrays[access->param];
+    if (!facts->has_unit_axis || access->tile_axis[facts->unit_axis] != found->fastest_axis ||
+        !facts->aligned) {
+        return "TMA needs contiguous rows that are aligned to 16 bytes";
+    }
+    if (!facts->mappable || access->rank > TENSOR_MAP_MAX_RANK) {
+        return "TMA needs positive strides, extents in 1..2^30 and a rank of at most 5";
+    }
+    int mapped = 0;
+    scalar_bits mask = 0;
+    for (int axis = 0; axis < access->rank; axis++) {
+        mapped += access->tile_axis[axis] >= 0 && ir_access_position(inst, axis)->type.rank == 0;
+        mapped -= ir_access_position(inst, axis)->type.rank > 0;
+    }
+    if (type->rank != 2 || mapped != 2 || !ir_is_constant(ir_access_mask(inst), &mask) || !mask) {
+        return "TMA moves only whole matrices, with no indices or mask";
+    }
+    if (access->sliced) {
+        return "TMA does not know the bounds of a slice";
+    }
+    if (found->position[facts->unit_axis].zero_bits < log2_ceil(16 / dtype_bytes(type->element))) {
+        return "TMA needs a position that is known to be a multiple of 16 bytes";
+    }
+    return plan->entry.map_count < MOST_MAPS ? NULL : "there is no room for more tensor maps";
+}
+
+// The most rows, in whole groups of eight, that cut a panel into equal boxes.
+static int box_rows(int rows)
+{
+    int box = rows < MOST_BOX_ROWS ? rows : MOST_BOX_ROWS;
+    while (rows % box) {
+        box -= 8;
+    }
+    return box;
+}
+
+void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
+{
+    const ir_access *access = inst->access;
+    array_facts *relied = &plan->entry.facts.arrays[access->param];
+    relied->aligned = relied->mappable = true;
+
+    tensor_map_recipe map = {.param = access->param, .rank = 1, .swizzle_bytes = swizzle};
+    map.axes[0] = relied->unit_axis;
+    map.box[0] = swizzle / dtype_bytes(ir_access_type(inst)->element);
+    for (int axis = access->rank - 1; axis >= 0; axis--) {
+        if (axis != relied->unit_axis) {
+            map.axes[map.rank] = axis;
+            map.box[map.rank++] = access->tile_axis[axis] < 0 ? 1 : box_rows(rows);
+        }
+    }
+    kernel_entry *entry = &plan->entry;
+    int index = 0;
+    while (index < entry->map_count && memcmp(&entry->maps[index], &map, sizeof map) != 0) {
+        index++;
+    }
+    if (index == entry->map_count) {
+        ARENA_PUSH(plan->memory, entry->maps, entry->map_count, map);
+    }
+    inst->note->access->transport = TRANSPORT_TMA;
+    inst->note->access->map = index;
+    inst->note->access->why = NULL;
+}
+
+// Nothing waits for a TMA store to land, so no other access may depend on it.
+static bool is_only_access(const gpu_plan *plan, const ir_inst *store)
+{
+    array_set array = gpu_arrays_written(plan, store);
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst != store &&
+            ((gpu_arrays_read(plan, inst) | gpu_arrays_written(plan, inst)) & array)) {
+            return false;
+        }
+    }
+    return !gpu_is_in_loop(store);
+}
+
+// The width in bytes of the pieces that each warp holds whole, or 0 if there are none.
+static int piece_width(const layout *in, int element_bytes)
+{
+    int columns = 128 / element_bytes;
+    for (int i = 0; i < in->space.bits; i++) {
+        tile_bit selected = in->threads[i];
+        bool within_rows = selected.axis == 0 && 1 << selected.bit < STAGED_ROWS;
+        if (i < LANE_BITS ? !within_rows && selected.axis != 1 : within_rows) {
+            return 0;
+        }
+        if (i >= LANE_BITS && selected.axis == 1 && columns > 1 << selected.bit) {
+            columns = 1 << selected.bit;
+        }
+    }
+    while (in->shape[1] % columns) {
+        columns /= 2;
+    }
+    for (int i = 0; i < LANE_BITS; i++) {
+        if (in->threads[i].axis == 1 && 1 << in->threads[i].bit >= columns) {
+            return 0;
+        }
+    }
+    bool is_whole = in->shape[0] % STAGED_ROWS == 0 && columns * element_bytes >= 32;
+    return is_whole ? columns * element_bytes : 0;
+}
+
+bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
+{
+    const gpu_access *found = store->note->access;
+    int param = store->access->param;
+    if (!plan->producer || plan->thrift >= THRIFT_NO_STAGING || gpu_tma_obstacle(plan, store) ||
+        found->fastest_axis != 1 || !is_only_access(plan, store)) {
+        return false;
+    }
+    for (int axis = 0; axis < store->access->rank; axis++) {
+        if (found->position[axis].min < 0) {
+            return false;
+        }
+    }
+    // TMA clips a row only at a multiple of 16 bytes.
+    int width = piece_width(in, dtype_bytes(ir_access_type(store)->element));
+    if (!width || !plan->options->facts.arrays[param].round_rows) {
+        return false;
+    }
+    plan->entry.facts.arrays[param].round_rows = true;
+    gpu_use_tma(plan, store, STAGED_ROWS, width);
+    if (!plan->staging) {
+        plan->staging = ARENA_NEW(plan->memory, gpu_buffer, 1);
+        plan->staging->bytes = plan->warps * 2 * STAGED_PIECE_BYTES;
+        plan->staging->alignment = 1024;
+    }
+    return true;
+}

@@ -1,0 +1,247 @@
+// Turns GPU tile IR into LLVM IR for one thread. A tile is an array of scalars, one for each
+// register of its layout; a buffer is its 32-bit address in shared memory.
+#ifndef COMPILER_LLVM_EMIT_H
+#define COMPILER_LLVM_EMIT_H
+
+#include "compiler/gpu/plan.h"
+#include "compiler/llvm/unit.h"
+
+typedef struct {
+    LLVMValueRef value; // a scalar, or an array's address as an i64
+    LLVMValueRef strides[TILE_MAX_RANK];
+} emitted_param;
+
+// Variables that say which slot of a ring comes next.
+typedef struct {
+    LLVMValueRef slot, phase;
+} ring_cursor;
+
+typedef struct {
+    ring_cursor fill, wait, release;
+} ring_cursors;
+
+typedef struct {
+    llvm_unit *unit;
+    arena *memory;
+    const gpu_plan *plan;
+    LLVMBuilderRef builder;
+    LLVMValueRef function;
+    LLVMTypeRef i1, i16, i32, i64;
+
+    emitted_param *params;
+    LLVMValueRef *extents, *maps;
+    LLVMValueRef grid[3], block[3];
+    LLVMValueRef assert_record;
+    LLVMValueRef shared_array, shared; // the symbol, and its address
+    ring_cursors *rings;
+    LLVMValueRef print_lock;
+
+    // Of the role that is being emitted.
+    LLVMValueRef **values;   // by id
+    LLVMValueRef thread;     // its number in the role's layouts
+    LLVMValueRef warp_start; // the number of its warp's first thread, which ptxas knows is uniform
+    LLVMValueRef is_leader;  // true for the one thread that starts TMA loads
+    const layout *scalar_layout;
+} emitter;
+
+// emit_kernel.c
+void emit_kernel(llvm_unit *unit, const gpu_plan *plan);
+
+// emit_region.c
+void emit_region(emitter *e, const ir_region *region);
+const layout *emit_layout_of(const emitter *e, const ir_value *value);
+LLVMValueRef emit_scalar_of(const emitter *e, const ir_value *value);
+// The register with this part, NULL if there is none, or the value itself if it is a scalar.
+LLVMValueRef emit_register_at(const emitter *e, const ir_value *value, const coordinates *part);
+// Makes room for a value's registers.
+LLVMValueRef *emit_define(emitter *e, const ir_value *value);
+
+// emit_basic.c: integer arithmetic that leaves out what changes nothing.
+LLVMValueRef emit_i32(const emitter *e, int64_t value);
+LLVMValueRef emit_true(const emitter *e);
+bool emit_is_true(LLVMValueRef condition);
+LLVMValueRef emit_add(emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_sub(emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_mul(emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_xor(emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_and(emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_plus(emitter *e, LLVMValueRef a, int64_t constant);
+LLVMValueRef emit_times(emitter *e, LLVMValueRef a, int64_t constant);
+LLVMValueRef emit_masked(emitter *e, LLVMValueRef a, int64_t mask);
+LLVMValueRef emit_compare(emitter *e, LLVMIntPredicate how, LLVMValueRef a, int64_t constant);
+LLVMValueRef emit_select(emitter *e, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_clamp(emitter *e, LLVMValueRef a, int64_t least, int64_t most);
+LLVMValueRef emit_widen(emitter *e, LLVMValueRef a);
+// Combines, by `how`, the amounts of the bits that are set in `value`.
+LLVMValueRef emit_bit_map(emitter *e, LLVMValueRef value, const int *amounts, int count,
+                          LLVMOpcode how);
+// Whether none of these bits is set in the thread's number.
+LLVMValueRef emit_is_first(emitter *e, unsigned bits);
+
+// A thread's position in a layout.
+typedef struct {
+    const layout *layout;
+    LLVMValueRef thread;
+    LLVMValueRef at[TILE_MAX_RANK];
+} thread_site;
+
+LLVMValueRef emit_coordinate(emitter *e, const layout *in, LLVMValueRef thread, int axis);
+thread_site emit_thread_site(emitter *e, const layout *in, LLVMValueRef thread);
+LLVMValueRef emit_is_within(emitter *e, const thread_site *site, const coordinates *part,
+                            const int *limits);
+
+// emit_flow.c
+LLVMBasicBlockRef emit_block(emitter *e);
+void emit_continue_at(emitter *e, LLVMBasicBlockRef block);
+LLVMValueRef emit_variable(emitter *e, LLVMTypeRef type);
+// Replaces each value by a phi that takes it from `from`.
+void emit_phis(emitter *e, LLVMValueRef *values, int count, LLVMBasicBlockRef from);
+void emit_join_phis(LLVMValueRef *phis, LLVMValueRef *values, int count, LLVMBasicBlockRef from);
+
+typedef struct {
+    LLVMBasicBlockRef otherwise, end, then_end;
+} branch;
+
+branch emit_if(emitter *e, LLVMValueRef condition);
+void emit_else(emitter *e, branch *open);
+// Leaves in `then` the values of whichever side ran.
+void emit_end_if(emitter *e, branch *open, LLVMValueRef *then, LLVMValueRef *otherwise, int count);
+
+typedef struct {
+    LLVMBasicBlockRef head, end;
+    LLVMValueRef counter;
+    LLVMValueRef *phis;
+    int count;
+} counted_loop;
+
+// Runs while an i32 counter is below `stop`, unsigned. `carried` is updated in place by the body.
+counted_loop emit_loop(emitter *e, LLVMValueRef start, LLVMValueRef stop, LLVMValueRef *carried,
+                       int count);
+void emit_end_loop(emitter *e, const counted_loop *open, LLVMValueRef step, LLVMValueRef *carried);
+
+// emit_ptx.c: inline PTX, from a format with these directives:
+//   %v  a value          %l  a list of values in braces, from a pointer and a count
+//   %o  the results      %g  a predicate as the instruction's guard
+//   %s and %d as in printf; %O the results in braces even if there is one
+typedef struct {
+    LLVMValueRef *values;
+    int count;
+    LLVMTypeRef type; // or NULL if the instruction also reads `values`
+} ptx_results;
+
+void emit_ptx(emitter *e, const char *format, ...);
+void emit_ptx_to(emitter *e, ptx_results results, const char *format, ...);
+void emit_barrier(emitter *e);
+void emit_warp_barrier(emitter *e);
+void emit_proxy_fence(emitter *e);
+LLVMValueRef emit_shuffle_xor(emitter *e, LLVMValueRef value, int lanes);
+
+// emit_words.c: neighbouring elements as the words that memory instructions take.
+#define MOST_WORDS 4
+#define MOST_VECTOR 16
+
+typedef struct {
+    LLVMValueRef values[MOST_WORDS];
+    int count;
+    const char *suffix; // `.v4.b32`
+} words;
+
+words emit_pack(emitter *e, tile_dtype type, const LLVMValueRef *elements, int count);
+void emit_unpack(emitter *e, tile_dtype type, const words *packed, LLVMValueRef *elements,
+                 int count);
+
+typedef struct {
+    LLVMValueRef base;
+    int64_t offset;
+} address;
+
+// Where the guard is false, `elements` keep their values.
+void emit_read(emitter *e, const char *opcode, LLVMValueRef guard, address at, tile_dtype type,
+               LLVMValueRef *elements, int count);
+void emit_write(emitter *e, const char *opcode, LLVMValueRef guard, address at, tile_dtype type,
+                const LLVMValueRef *elements, int count);
+// To every block of the cluster.
+void emit_write_shared(emitter *e, LLVMValueRef guard, address at, tile_dtype type,
+                       const LLVMValueRef *elements, int count);
+
+// emit_shared.c
+typedef struct {
+    bool transposed;
+    int word_axis, word_elements;
+    tile_bit extra[2]; // the register bits that choose among the matrices of one instruction
+    int extra_count;
+} matrix_move;
+
+// A thread's position in a buffer.
+typedef struct {
+    const shared_format *format;
+    tile_dtype type;
+    thread_site where;
+    LLVMValueRef added, xored;
+    int vector, vector_axis;
+    bool by_matrices;
+    matrix_move matrices;
+    LLVMValueRef *registers; // those read so far
+} shared_site;
+
+typedef enum {
+    SHARED_READ,
+    SHARED_WRITE,
+    SHARED_COPY // only addresses are wanted
+} shared_use;
+
+shared_site emit_shared_site(emitter *e, LLVMValueRef base, const shared_format *format,
+                             tile_dtype type, const thread_site *where, shared_use use);
+address emit_shared_address(emitter *e, const shared_site *site, const coordinates *part);
+LLVMValueRef emit_shared_address_at(emitter *e, LLVMValueRef base, const shared_format *format,
+                                    const LLVMValueRef *at);
+// Reads a register, with its neighbours, when it is first asked for.
+LLVMValueRef emit_shared_read(emitter *e, const shared_site *site, const coordinates *part);
+void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *registers);
+
+// emit_buffer.c
+LLVMValueRef emit_buffer_address(emitter *e, const gpu_buffer *buffer);
+void emit_to_shared(emitter *e, const ir_inst *inst);
+void emit_from_shared(emitter *e, const ir_inst *inst);
+void emit_take(emitter *e, const ir_inst *inst);
+void emit_cat_to_shared(emitter *e, const ir_inst *inst);
+
+// emit_address.c: a thread's position in an access of an array.
+typedef struct {
+    const ir_inst *inst;
+    thread_site where;
+    LLVMValueRef base;
+    LLVMValueRef array_strides[TILE_MAX_RANK], tile_strides[TILE_MAX_RANK]; // in bytes
+    LLVMValueRef allowed;
+    // For each tile axis, the coordinates that are in bounds, or NULL where all are.
+    LLVMValueRef begin[TILE_MAX_RANK], end[TILE_MAX_RANK];
+} array_site;
+
+array_site emit_array_site(emitter *e, const ir_inst *inst, const layout *in, LLVMValueRef thread);
+address emit_array_address(emitter *e, const array_site *site, const coordinates *part);
+LLVMValueRef emit_array_guard(emitter *e, const array_site *site, const coordinates *part);
+// The registers of the `count` neighbours that start at `first`, or false if it starts no vector.
+bool emit_find_vector(const layout *in, int first, int axis, int count, int *registers);
+
+// The rest have one file for each group.
+void emit_elementwise(emitter *e, const ir_inst *inst);
+void emit_shape(emitter *e, const ir_inst *inst);
+void emit_load(emitter *e, const ir_inst *inst);
+void emit_store(emitter *e, const ir_inst *inst);
+void emit_fill(emitter *e, const ir_inst *inst, LLVMValueRef buffer);
+void emit_atomic(emitter *e, const ir_inst *inst);
+void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMValueRef barrier);
+void emit_tma_store(emitter *e, const ir_inst *inst);
+void emit_reduce(emitter *e, const ir_inst *inst);
+void emit_scan(emitter *e, const ir_inst *inst);
+void emit_mma(emitter *e, const ir_inst *dot);
+void emit_wgmma(emitter *e, const ir_inst *dot);
+void emit_dot_wait(emitter *e, const ir_inst *inst);
+void emit_fma_dot(emitter *e, const ir_inst *dot);
+void emit_ring_op(emitter *e, const ir_inst *inst);
+void emit_ring_setup(emitter *e);
+void emit_print(emitter *e, const ir_inst *inst);
+void emit_assert(emitter *e, const ir_inst *inst);
+void emit_block_call(emitter *e, const ir_inst *inst);
+
+#endif

@@ -1,0 +1,108 @@
+// The instructions that make and read buffers of shared memory.
+#include "compiler/llvm/emit.h"
+
+LLVMValueRef emit_buffer_address(emitter *e, const gpu_buffer *buffer)
+{
+    return emit_plus(e, e->shared, buffer->offset);
+}
+
+static void write_tile(emitter *e, const ir_value *tile, LLVMValueRef base,
+                       const shared_format *format)
+{
+    thread_site where = emit_thread_site(e, emit_layout_of(e, tile), e->thread);
+    shared_site site = emit_shared_site(e, base, format, tile->type.element, &where, SHARED_WRITE);
+    emit_shared_write(e, &site, e->values[tile->id]);
+}
+
+// Zeroes what a dot reads beyond the tile along one axis, and within it along the earlier ones.
+static void zero_margin(emitter *e, const ir_value *buffer, int padded_axis)
+{
+    const shared_format *format = buffer->place->format;
+    int extents[TILE_MAX_RANK];
+    int count = 1;
+    for (int axis = 0; axis < format->rank; axis++) {
+        extents[axis] = axis < padded_axis ? format->shape[axis] : format->filled[axis];
+        extents[axis] -= axis == padded_axis ? format->shape[axis] : 0;
+        count *= extents[axis];
+    }
+    if (count == 0) {
+        return;
+    }
+    counted_loop loop = emit_loop(e, e->thread, emit_i32(e, count), NULL, 0);
+    LLVMValueRef at[TILE_MAX_RANK];
+    LLVMValueRef rest = loop.counter;
+    for (int axis = format->rank - 1; axis >= 0; axis--) {
+        at[axis] = LLVMBuildURem(e->builder, rest, emit_i32(e, extents[axis]), "");
+        at[axis] = emit_plus(e, at[axis], axis == padded_axis ? format->shape[axis] : 0);
+        rest = LLVMBuildUDiv(e->builder, rest, emit_i32(e, extents[axis]), "");
+    }
+    address target = {emit_shared_address_at(e, emit_scalar_of(e, buffer), format, at), 0};
+    LLVMValueRef zero = llvm_constant(e->unit, buffer->type.element, 0);
+    emit_write_shared(e, emit_true(e), target, buffer->type.element, &zero, 1);
+    emit_end_loop(e, &loop, emit_i32(e, e->plan->space.count), NULL);
+}
+
+void emit_to_shared(emitter *e, const ir_inst *inst)
+{
+    const ir_value *buffer = inst->results[0];
+    LLVMValueRef base = emit_buffer_address(e, buffer->place->buffer);
+    *emit_define(e, buffer) = base;
+    write_tile(e, inst->operands[0], base, buffer->place->format);
+    for (int axis = 0; axis < buffer->type.rank; axis++) {
+        zero_margin(e, buffer, axis);
+    }
+    if (buffer->place->buffer->read_by_wgmma) {
+        emit_proxy_fence(e);
+    }
+}
+
+void emit_cat_to_shared(emitter *e, const ir_inst *inst)
+{
+    const gpu_place *place = inst->results[0]->place;
+    LLVMValueRef base = emit_buffer_address(e, place->buffer);
+    *emit_define(e, inst->results[0]) = base;
+    int start = 0;
+    for (int i = 0; i < inst->operand_count; i++) {
+        int extent = inst->operands[i]->type.shape[inst->index];
+        shared_format part = shared_slice(place->format, inst->index, start, 1, extent);
+        write_tile(e, inst->operands[i], base, &part);
+        start += extent;
+    }
+}
+
+void emit_from_shared(emitter *e, const ir_inst *inst)
+{
+    const ir_value *buffer = inst->operands[0];
+    const layout *in = emit_layout_of(e, inst->results[0]);
+    thread_site where = emit_thread_site(e, in, e->thread);
+    shared_site site = emit_shared_site(e, emit_scalar_of(e, buffer), buffer->place->format,
+                                        buffer->type.element, &where, SHARED_READ);
+    LLVMValueRef *registers = emit_define(e, inst->results[0]);
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        registers[i] = emit_shared_read(e, &site, &part);
+    }
+}
+
+void emit_take(emitter *e, const ir_inst *inst)
+{
+    const ir_value *buffer = inst->operands[0];
+    const shared_format *format = buffer->place->format;
+    const layout *in = emit_layout_of(e, inst->results[0]);
+    thread_site where = emit_thread_site(e, in, e->thread);
+    LLVMValueRef *registers = emit_define(e, inst->results[0]);
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        LLVMValueRef index = emit_register_at(e, inst->operands[1], &part);
+        LLVMValueRef guard = emit_compare(e, LLVMIntULT, index, format->shape[inst->index]);
+        guard = emit_and(e, guard, emit_is_within(e, &where, &part, in->shape));
+        LLVMValueRef at[TILE_MAX_RANK];
+        for (int axis = 0; axis < in->rank; axis++) {
+            at[axis] = axis == inst->index ? LLVMBuildTruncOrBitCast(e->builder, index, e->i32, "")
+                                           : emit_plus(e, where.at[axis], part.at[axis]);
+        }
+        address source = {emit_shared_address_at(e, emit_scalar_of(e, buffer), format, at), 0};
+        registers[i] = llvm_constant(e->unit, buffer->type.element, 0);
+        emit_read(e, "ld.shared", guard, source, buffer->type.element, &registers[i], 1);
+    }
+}

@@ -1,0 +1,110 @@
+#include "compiler/llvm/emit_combine.h"
+
+static tuple tuple_new(const combiner *state)
+{
+    return ARENA_NEW(state->e->memory, LLVMValueRef, state->inst->operand_count);
+}
+
+tuple *combine_operands(const combiner *state)
+{
+    tuple *registers = ARENA_NEW(state->e->memory, tuple, state->layout->register_count);
+    for (int index = 0; index < state->layout->register_count; index++) {
+        registers[index] = tuple_new(state);
+        for (int i = 0; i < state->inst->operand_count; i++) {
+            registers[index][i] = state->e->values[state->inst->operands[i]->id][index];
+        }
+    }
+    return registers;
+}
+
+void combine_define_results(const combiner *state, const tuple *registers)
+{
+    for (int i = 0; i < state->inst->result_count; i++) {
+        const ir_value *result = state->inst->results[i];
+        LLVMValueRef *defined = emit_define(state->e, result);
+        for (int index = 0; index < result->place->layout->register_count; index++) {
+            defined[index] = registers[index][i];
+        }
+    }
+}
+
+tuple combine_pair(const combiner *state, tuple earlier, tuple later)
+{
+    emitter *e = state->e;
+    const ir_region *region = state->inst->regions[0];
+    int count = state->inst->operand_count;
+    for (int i = 0; i < count; i++) {
+        e->values[region->params[i]->id] = &earlier[i];
+        e->values[region->params[count + i]->id] = &later[i];
+    }
+    emit_region(e, region);
+    tuple result = tuple_new(state);
+    for (int i = 0; i < count; i++) {
+        result[i] = emit_scalar_of(e, region->last->operands[i]);
+    }
+    return result;
+}
+
+tuple combine_select(const combiner *state, LLVMValueRef condition, tuple then, tuple otherwise)
+{
+    tuple result = tuple_new(state);
+    for (int i = 0; i < state->inst->operand_count; i++) {
+        result[i] = emit_select(state->e, condition, then[i], otherwise[i]);
+    }
+    return result;
+}
+
+tuple combine_shuffle(const combiner *state, tuple value, int lane_bit)
+{
+    tuple result = tuple_new(state);
+    for (int i = 0; i < state->inst->operand_count; i++) {
+        result[i] = emit_shuffle_xor(state->e, value[i], 1 << lane_bit);
+    }
+    return result;
+}
+
+static address slot_address(const combiner *state, int operand, int row, LLVMValueRef thread)
+{
+    const ir_inst *inst = state->inst;
+    unsigned distinct = gpu_scratch_bits(inst);
+    int bytes = dtype_bytes(inst->operands[operand]->type.element);
+    int amounts[MAX_THREAD_BITS] = {0};
+    int row_bytes = bytes;
+    for (int bit = 0; bit < state->layout->space.bits; bit++) {
+        if (distinct >> bit & 1) {
+            amounts[bit] = row_bytes;
+            row_bytes *= 2;
+        }
+    }
+    address at = {emit_bit_map(state->e, thread, amounts, state->layout->space.bits, LLVMAdd),
+                  (int64_t)row * row_bytes};
+    at.base = emit_add(state->e, emit_buffer_address(state->e, inst->note->scratch), at.base);
+    for (int i = 0; i < operand; i++) {
+        int element = dtype_bytes(inst->operands[i]->type.element);
+        at.offset += round_up(gpu_scratch_slots(inst) * element, 16);
+    }
+    return at;
+}
+
+void combine_write(const combiner *state, int row, LLVMValueRef guard, tuple value)
+{
+    for (int i = 0; i < state->inst->operand_count; i++) {
+        emit_write_shared(state->e, guard, slot_address(state, i, row, state->e->thread),
+                          state->inst->operands[i]->type.element, &value[i], 1);
+    }
+}
+
+tuple combine_read(const combiner *state, int row, LLVMValueRef thread)
+{
+    emitter *e = state->e;
+    int threads = state->layout->space.count;
+    LLVMValueRef exists =
+        is_power_of_two(threads) ? emit_true(e) : emit_compare(e, LLVMIntULT, thread, threads);
+    tuple result = tuple_new(state);
+    for (int i = 0; i < state->inst->operand_count; i++) {
+        tile_dtype type = state->inst->operands[i]->type.element;
+        result[i] = llvm_constant(e->unit, type, 0);
+        emit_read(e, "ld.shared", exists, slot_address(state, i, row, thread), type, &result[i], 1);
+    }
+    return result;
+}

@@ -1,0 +1,179 @@
+// `print` and `assert`.
+#include "compiler/llvm/emit.h"
+
+// vprintf takes no more.
+#define MOST_PRINTED 32
+
+typedef struct {
+    emitter *e;
+    text_buffer format;
+    LLVMValueRef arguments[MOST_PRINTED];
+    int count;
+} printer;
+
+static void flush(printer *out)
+{
+    emitter *e = out->e;
+    if (out->format.length == 0) {
+        return;
+    }
+    LLVMValueRef list = emit_variable(e, LLVMArrayType2(e->i64, (uint64_t)out->count + 1));
+    for (int i = 0; i < out->count; i++) {
+        LLVMValueRef index = emit_i32(e, i);
+        LLVMBuildStore(e->builder, out->arguments[i],
+                       LLVMBuildGEP2(e->builder, e->i64, list, &index, 1, ""));
+    }
+    LLVMValueRef arguments[] = {
+        LLVMBuildGlobalString(e->builder, text_string(&out->format), "text"), list};
+    llvm_call(e->unit, "vprintf", e->i32, arguments, 2);
+    *out = (printer){.e = e, .format = {.memory = e->memory}};
+}
+
+static void put_text(printer *out, const char *text)
+{
+    for (; *text; text++) {
+        text_append(&out->format, *text == '%' ? "%%" : text, *text == '%' ? 2 : 1);
+    }
+}
+
+static void put_argument(printer *out, const char *directive, LLVMValueRef value)
+{
+    if (out->count == MOST_PRINTED) {
+        flush(out);
+    }
+    text_printf(&out->format, "%s", directive);
+    out->arguments[out->count++] = value;
+}
+
+static void put_choice(printer *out, LLVMValueRef condition, const char *then,
+                       const char *otherwise)
+{
+    LLVMValueRef first = LLVMBuildGlobalString(out->e->builder, then, "text");
+    LLVMValueRef second = LLVMBuildGlobalString(out->e->builder, otherwise, "text");
+    put_argument(out, "%s", emit_select(out->e, condition, first, second));
+}
+
+static void put_scalar(printer *out, tile_dtype type, LLVMValueRef value)
+{
+    llvm_unit *unit = out->e->unit;
+    if (type == TILE_BOOL) {
+        put_choice(out, value, "true", "false");
+    } else if (dtype_is_float(type)) {
+        put_argument(out, "%g", llvm_cast(unit, type, TILE_F64, value));
+    } else {
+        put_argument(out, type == TILE_U64 ? "%llu" : "%lld",
+                     llvm_cast(unit, type, TILE_I64, value));
+    }
+}
+
+static void put_tile(printer *out, const ir_value *buffer, int axis, LLVMValueRef start)
+{
+    emitter *e = out->e;
+    tile_dtype type = buffer->type.element;
+    if (axis == buffer->type.rank) {
+        LLVMValueRef element = llvm_constant(e->unit, type, 0);
+        emit_read(e, "ld.shared", emit_true(e), (address){start, 0}, type, &element, 1);
+        put_scalar(out, type, element);
+        return;
+    }
+    put_text(out, "[");
+    flush(out);
+    counted_loop loop =
+        emit_loop(e, emit_i32(e, 0), emit_i32(e, buffer->type.shape[axis]), NULL, 0);
+    put_choice(out, emit_compare(e, LLVMIntEQ, loop.counter, 0), "", ", ");
+    LLVMValueRef offset = emit_times(e, loop.counter, buffer->place->format->stride[axis]);
+    put_tile(out, buffer, axis + 1, emit_add(e, start, offset));
+    flush(out);
+    emit_end_loop(e, &loop, emit_i32(e, 1), NULL);
+    put_text(out, "]");
+}
+
+static bool prints_in_pieces(const ir_kernel *kernel)
+{
+    IR_WALK (inst, kernel->body) {
+        for (int i = 0; i < inst->operand_count && inst->op == IR_PRINT; i++) {
+            if (inst->operands[i]->type.rank || i >= MOST_PRINTED) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+// A line that takes several calls would be mixed with other blocks' lines, so blocks take turns.
+static LLVMValueRef print_lock(emitter *e)
+{
+    if (!e->print_lock && prints_in_pieces(e->plan->kernel)) {
+        e->print_lock = LLVMAddGlobalInAddressSpace(e->unit->module, e->i32, "print_lock", 1);
+        LLVMSetInitializer(e->print_lock, emit_i32(e, 0));
+        LLVMSetLinkage(e->print_lock, LLVMInternalLinkage);
+    }
+    return e->print_lock ? LLVMBuildPtrToInt(e->builder, e->print_lock, e->i64, "") : NULL;
+}
+
+void emit_print(emitter *e, const ir_inst *inst)
+{
+    branch first = emit_if(e, emit_compare(e, LLVMIntEQ, e->thread, 0));
+    LLVMValueRef lock = print_lock(e);
+    if (lock) {
+        emit_ptx(e,
+                 "{ .reg .b32 held; .reg .pred busy; again: "
+                 "atom.acquire.gpu.global.exch.b32 held, [%v], 1; "
+                 "setp.ne.b32 busy, held, 0; @busy bra again; }",
+                 lock);
+    }
+    printer out = {.e = e, .format = {.memory = e->memory}};
+    for (int i = 0; i < inst->operand_count; i++) {
+        put_text(&out, inst->pieces[i]);
+        const ir_value *operand = inst->operands[i];
+        if (operand->type.rank) {
+            put_tile(&out, operand, 0, emit_scalar_of(e, operand));
+        } else {
+            put_scalar(&out, operand->type.element, emit_scalar_of(e, operand));
+        }
+    }
+    put_text(&out, inst->pieces[inst->operand_count]);
+    put_text(&out, "\n");
+    flush(&out);
+    if (lock) {
+        emit_ptx(e, "st.release.gpu.global.b32 [%v], 0;", lock);
+    }
+    emit_end_if(e, &first, NULL, NULL, 0);
+}
+
+static void record_failure(emitter *e, int number)
+{
+    LLVMValueRef claimed = NULL;
+    emit_ptx_to(e, (ptx_results){&claimed, 1, e->i32},
+                "atom.relaxed.gpu.global.exch.b32 %o, [%v+%d], 1;", e->assert_record,
+                (int)offsetof(assert_record, claimed));
+    branch earliest = emit_if(e, emit_compare(e, LLVMIntEQ, claimed, 0));
+    for (size_t axis = 0; axis < 3; axis++) {
+        emit_ptx(e, "st.global.b32 [%v+%d], %v;", e->assert_record,
+                 (int)(offsetof(assert_record, block) + axis * sizeof(uint32_t)), e->block[axis]);
+    }
+    emit_ptx(e, "st.release.sys.global.b32 [%v+%d], %d;", e->assert_record,
+             (int)offsetof(assert_record, failed), number + 1);
+    emit_end_if(e, &earliest, NULL, NULL, 0);
+}
+
+void emit_assert(emitter *e, const ir_inst *inst)
+{
+    const ir_value *condition = inst->operands[0];
+    const layout *in = emit_layout_of(e, condition);
+    thread_site where = emit_thread_site(e, in, e->thread);
+    LLVMValueRef holds = emit_true(e);
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        LLVMValueRef is_real = emit_is_within(e, &where, &part, in->shape);
+        holds =
+            emit_and(e, holds, emit_select(e, is_real, e->values[condition->id][i], emit_true(e)));
+    }
+    // The record is in the host's memory, so only one lane of a warp goes there.
+    LLVMValueRef arguments[] = {emit_i32(e, -1), holds};
+    holds = llvm_call(e->unit, "llvm.nvvm.vote.all.sync", e->i1, arguments, 2);
+    LLVMValueRef reports = emit_is_first(e, in->copy_mask | (WARP_SIZE - 1));
+    branch failed = emit_if(e, emit_and(e, reports, LLVMBuildNot(e->builder, holds, "")));
+    record_failure(e, inst->index);
+    emit_end_if(e, &failed, NULL, NULL, 0);
+}

@@ -1,0 +1,297 @@
+// The entry function: its parameters (see runtime/entry.h), its roles, and its walk over the grid.
+#include "compiler/llvm/emit.h"
+
+#include <string.h>
+
+#define TENSOR_MAP_BYTES 128
+#define TENSOR_MAP_ALIGNMENT 64
+
+// Scalars arrive as integers of their size.
+static LLVMTypeRef *parameter_types(const emitter *e, int *count)
+{
+    const kernel_signature *signature = e->plan->kernel->signature;
+    LLVMTypeRef *types = NULL;
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        bool is_scalar = param->kind == PARAM_SCALAR;
+        unsigned bits = is_scalar ? 8 * (unsigned)dtype_bytes(param->type) : 64;
+        for (int k = 0; k <= (is_scalar ? 0 : param->rank); k++) {
+            ARENA_PUSH(e->memory, types, *count, LLVMIntTypeInContext(e->unit->llvm, bits));
+        }
+    }
+    for (int i = 0; i < signature->extent_count + 3; i++) {
+        ARENA_PUSH(e->memory, types, *count, i < signature->extent_count ? e->i64 : e->i32);
+    }
+    if (signature->assert_count) {
+        ARENA_PUSH(e->memory, types, *count, e->i64);
+    }
+    for (int i = 0; i < e->plan->entry.map_count; i++) {
+        ARENA_PUSH(e->memory, types, *count, LLVMPointerTypeInContext(e->unit->llvm, 0));
+    }
+    return types;
+}
+
+static void add_text_attribute(const emitter *e, LLVMAttributeIndex index, const char *name,
+                               const char *value)
+{
+    LLVMAddAttributeAtIndex(e->function, index,
+                            LLVMCreateStringAttribute(e->unit->llvm, name, (unsigned)strlen(name),
+                                                      value, (unsigned)strlen(value)));
+}
+
+static void add_number_attribute(const emitter *e, const char *name, int value)
+{
+    add_text_attribute(e, LLVMAttributeFunctionIndex, name, arena_printf(e->memory, "%d", value));
+}
+
+// Without `grid_constant` LLVM copies the map to local memory, where TMA cannot read it.
+static void mark_tensor_map(const emitter *e, unsigned param)
+{
+    LLVMContextRef llvm = e->unit->llvm;
+    LLVMTypeRef bytes = LLVMArrayType2(LLVMInt8TypeInContext(llvm), TENSOR_MAP_BYTES);
+    unsigned byval = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
+    LLVMAddAttributeAtIndex(e->function, param + 1, LLVMCreateTypeAttribute(llvm, byval, bytes));
+    LLVMSetParamAlignment(LLVMGetParam(e->function, param), TENSOR_MAP_ALIGNMENT);
+    add_text_attribute(e, param + 1, "nvvm.grid_constant", "");
+}
+
+static void declare_function(emitter *e)
+{
+    const gpu_plan *plan = e->plan;
+    int count = 0;
+    LLVMTypeRef *types = parameter_types(e, &count);
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMVoidTypeInContext(e->unit->llvm), types, (unsigned)count, false);
+    e->function = LLVMAddFunction(e->unit->module, plan->entry.symbol, type);
+    LLVMSetFunctionCallConv(e->function, LLVMPTXKernelCallConv);
+    llvm_add_attribute(e->unit, e->function, LLVMAttributeFunctionIndex, "convergent");
+    add_number_attribute(e, "nvvm.reqntid", plan->entry.threads);
+    if (plan->entry.cluster > 1) {
+        add_number_attribute(e, "nvvm.cluster_dim", plan->entry.cluster);
+    }
+    if (plan->entry_registers) {
+        add_number_attribute(e, "nvvm.maxnreg", plan->entry_registers);
+    } else if (plan->ring_count) {
+        add_number_attribute(e, "nvvm.minctasm", 1);
+    }
+}
+
+static LLVMValueRef scalar_from(emitter *e, tile_dtype type, LLVMValueRef integer)
+{
+    if (type == TILE_BOOL) {
+        return emit_compare(e, LLVMIntNE, integer, 0);
+    }
+    return LLVMBuildBitCast(e->builder, integer, llvm_element_type(e->unit, type), "");
+}
+
+static void read_parameters(emitter *e)
+{
+    const kernel_signature *signature = e->plan->kernel->signature;
+    unsigned next = 0;
+    e->params = ARENA_NEW(e->memory, emitted_param, signature->param_count);
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        const array_facts *facts = &e->plan->entry.facts.arrays[i];
+        e->params[i].value = LLVMGetParam(e->function, next++);
+        if (param->kind == PARAM_SCALAR) {
+            e->params[i].value = scalar_from(e, param->type, e->params[i].value);
+            continue;
+        }
+        for (int axis = 0; axis < param->rank; axis++, next++) {
+            bool is_unit = facts->has_unit_axis && facts->unit_axis == axis;
+            e->params[i].strides[axis] =
+                is_unit ? LLVMConstInt(e->i64, 1, false) : LLVMGetParam(e->function, next);
+        }
+    }
+    e->extents = ARENA_NEW(e->memory, LLVMValueRef, signature->extent_count);
+    for (int i = 0; i < signature->extent_count; i++) {
+        e->extents[i] = LLVMGetParam(e->function, next++);
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        e->grid[axis] = LLVMGetParam(e->function, next++);
+    }
+    e->assert_record = signature->assert_count ? LLVMGetParam(e->function, next++) : NULL;
+    e->maps = ARENA_NEW(e->memory, LLVMValueRef, e->plan->entry.map_count);
+    for (int i = 0; i < e->plan->entry.map_count; i++, next++) {
+        mark_tensor_map(e, next);
+        e->maps[i] = LLVMGetParam(e->function, next);
+    }
+}
+
+static LLVMValueRef special_register(emitter *e, const char *name)
+{
+    const char *intrinsic = arena_printf(e->memory, "llvm.nvvm.read.ptx.sreg.%s", name);
+    return llvm_call(e->unit, intrinsic, e->i32, NULL, 0);
+}
+
+// Gives the quotient, and leaves the remainder in `value`.
+static LLVMValueRef divide(emitter *e, LLVMValueRef *value, LLVMValueRef divisor)
+{
+    LLVMValueRef quotient = LLVMBuildUDiv(e->builder, *value, divisor, "");
+    *value = emit_sub(e, *value, emit_mul(e, quotient, divisor));
+    return quotient;
+}
+
+static LLVMValueRef smaller(emitter *e, LLVMValueRef a, LLVMValueRef b)
+{
+    return emit_select(e, LLVMBuildICmp(e->builder, LLVMIntULT, a, b, ""), a, b);
+}
+
+static LLVMValueRef mirror_if(emitter *e, LLVMValueRef flag, LLVMValueRef index, LLVMValueRef count)
+{
+    return emit_select(e, emit_compare(e, LLVMIntNE, emit_masked(e, flag, 1), 0),
+                       emit_plus(e, emit_sub(e, count, index), -1), index);
+}
+
+// Each band is walked in the direction opposite to the last, which is still in the cache.
+static void place_in_band(emitter *e, LLVMValueRef number, LLVMValueRef *block)
+{
+    LLVMValueRef band_rows = smaller(e, emit_i32(e, e->plan->band_rows), e->grid[0]);
+    LLVMValueRef band = divide(e, &number, emit_mul(e, band_rows, e->grid[1]));
+    LLVMValueRef first_row = emit_mul(e, band, band_rows);
+    LLVMValueRef rows = smaller(e, band_rows, emit_sub(e, e->grid[0], first_row));
+    block[1] = mirror_if(e, band, divide(e, &number, rows), e->grid[1]);
+    block[0] = emit_add(e, first_row, number);
+}
+
+static void place_block(emitter *e, LLVMValueRef number, LLVMValueRef *block)
+{
+    block[2] = divide(e, &number, emit_mul(e, e->grid[0], e->grid[1]));
+    if (e->plan->order == ORDER_BANDS) {
+        place_in_band(e, number, block);
+        return;
+    }
+    block[1] = divide(e, &number, e->grid[0]);
+    block[0] = number;
+    if (e->plan->order == ORDER_PAIRS) {
+        LLVMValueRef half = LLVMBuildLShr(e->builder, number, emit_i32(e, 1), "");
+        block[0] = mirror_if(e, emit_plus(e, number, 1), half, e->grid[0]);
+    }
+}
+
+static void begin_role(emitter *e, const ir_kernel *kernel, thread_space space)
+{
+    ir_type scalar = ir_scalar_type(TILE_I32);
+    e->scalar_layout = layout_coalesced(e->memory, &scalar, space, (layout_wishes){0});
+    e->values = ARENA_NEW(e->memory, LLVMValueRef *, kernel->value_count);
+}
+
+static void run_one_block(emitter *e)
+{
+    LLVMValueRef number = special_register(e, "ctaid.x");
+    int cluster = e->plan->entry.cluster;
+    if (cluster > 1) {
+        LLVMValueRef rank = special_register(e, "cluster.ctarank");
+        e->thread = emit_add(e, e->thread, emit_times(e, rank, e->plan->entry.threads));
+        number = LLVMBuildUDiv(e->builder, number, emit_i32(e, cluster), "");
+    }
+    // A short block would feel the divisions, and a grid of one axis needs none.
+    LLVMValueRef in_first_row[] = {number, emit_i32(e, 0), emit_i32(e, 0)};
+    branch beyond = emit_if(e, LLVMBuildICmp(e->builder, LLVMIntUGE, number, e->grid[0], ""));
+    emit_ptx_to(e, (ptx_results){&number, 1, NULL}, "");
+    place_block(e, number, e->block);
+    emit_end_if(e, &beyond, e->block, in_first_row, 3);
+    begin_role(e, e->plan->kernel, e->plan->space);
+    emit_region(e, e->plan->kernel->body);
+}
+
+static void run_many_blocks(emitter *e, const ir_kernel *role, thread_space space)
+{
+    LLVMValueRef total = emit_mul(e, emit_mul(e, e->grid[0], e->grid[1]), e->grid[2]);
+    LLVMValueRef first = special_register(e, "ctaid.x");
+    LLVMValueRef step = special_register(e, "nctaid.x");
+    LLVMValueRef takes_pairs = LLVMBuildICmp(e->builder, LLVMIntUGT, total, step, "");
+    if (e->plan->order == ORDER_PAIRS) {
+        first = emit_select(e, takes_pairs, emit_times(e, first, 2), first);
+    }
+    counted_loop loop = emit_loop(e, first, total, NULL, 0);
+    place_block(e, loop.counter, e->block);
+    begin_role(e, role, space);
+    emit_region(e, role->body);
+    if (e->plan->order == ORDER_PAIRS) {
+        LLVMValueRef is_second = emit_compare(e, LLVMIntNE, emit_masked(e, loop.counter, 1), 0);
+        LLVMValueRef to_next_pair = emit_plus(e, emit_times(e, step, 2), -1);
+        step = emit_select(e, takes_pairs, emit_select(e, is_second, to_next_pair, emit_i32(e, 1)),
+                           step);
+    }
+    emit_end_loop(e, &loop, step, NULL);
+}
+
+static void run_producer(emitter *e)
+{
+    const gpu_plan *plan = e->plan;
+    bool only_tma = gpu_fills_only_by_tma(plan);
+    if (plan->entry_registers) {
+        emit_ptx(e, "setmaxnreg.dec.sync.aligned.u32 %d;", plan->producer_registers);
+    }
+    e->thread = emit_plus(e, e->thread, -plan->space.count);
+    LLVMValueRef takes_part = emit_true(e);
+    e->is_leader = emit_compare(e, LLVMIntEQ, e->thread, 0);
+    if (only_tma) {
+        // An elected lane is known to be alone, which lets ptxas use uniform registers.
+        emit_ptx_to(e, (ptx_results){&takes_part, 1, e->i1}, "elect.sync _|%o, -1;");
+        takes_part =
+            emit_and(e, takes_part, emit_compare(e, LLVMIntEQ, e->warp_start, plan->space.count));
+        e->is_leader = emit_true(e);
+    }
+    branch working = emit_if(e, takes_part);
+    run_many_blocks(e, plan->producer, thread_space_of(WARPGROUP_THREADS));
+    if (!only_tma) {
+        emit_ptx(e, "cp.async.wait_all;");
+    }
+    emit_end_if(e, &working, NULL, NULL, 0);
+}
+
+static void run_roles(emitter *e)
+{
+    const gpu_plan *plan = e->plan;
+    branch consumes = emit_if(e, emit_compare(e, LLVMIntULT, e->warp_start, plan->space.count));
+    if (plan->entry_registers) {
+        emit_ptx(e, "setmaxnreg.inc.sync.aligned.u32 %d;", plan->consumer_registers);
+    }
+    run_many_blocks(e, plan->kernel, plan->space);
+    if (plan->staging) {
+        emit_ptx(e, "cp.async.bulk.wait_group.read 0;");
+    }
+    emit_else(e, &consumes);
+    run_producer(e);
+    emit_end_if(e, &consumes, NULL, NULL, 0);
+}
+
+void emit_kernel(llvm_unit *unit, const gpu_plan *plan)
+{
+    LLVMContextRef llvm = unit->llvm;
+    emitter e = {.unit = unit,
+                 .memory = plan->memory,
+                 .plan = plan,
+                 .builder = unit->builder,
+                 .i1 = LLVMInt1TypeInContext(llvm),
+                 .i16 = LLVMInt16TypeInContext(llvm),
+                 .i32 = LLVMInt32TypeInContext(llvm),
+                 .i64 = LLVMInt64TypeInContext(llvm)};
+    declare_function(&e);
+    LLVMPositionBuilderAtEnd(e.builder, emit_block(&e));
+    llvm_begin_lines(unit, e.function, plan->kernel->span);
+    llvm_set_line(unit, plan->kernel->span);
+    read_parameters(&e);
+
+    LLVMTypeRef unsized = LLVMArrayType2(LLVMInt8TypeInContext(llvm), 0);
+    e.shared_array = LLVMAddGlobalInAddressSpace(unit->module, unsized, "tile$shared", 3);
+    LLVMSetAlignment(e.shared_array, 1024);
+    e.shared = LLVMBuildPtrToInt(e.builder, e.shared_array, e.i32, "");
+    e.thread = special_register(&e, "tid.x");
+    // The shuffle tells ptxas that the value is the same across the warp.
+    LLVMValueRef arguments[] = {emit_i32(&e, -1), e.thread, emit_i32(&e, 0), emit_i32(&e, 31)};
+    bool needs_warp = plan->ring_count || gpu_contains(plan->kernel->body, IR_DOT_WAIT);
+    if (needs_warp) {
+        e.warp_start = llvm_call(unit, "llvm.nvvm.shfl.sync.idx.i32", e.i32, arguments, 4);
+    }
+
+    emit_ring_setup(&e);
+    if (plan->producer) {
+        run_roles(&e);
+    } else {
+        run_one_block(&e);
+    }
+    LLVMBuildRetVoid(e.builder);
+}

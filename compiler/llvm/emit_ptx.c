@@ -1,0 +1,187 @@
+// Inline PTX, and the instructions by which threads meet.
+#include "compiler/llvm/emit.h"
+
+#include <inttypes.h>
+#include <llvm-c/Target.h>
+
+typedef struct {
+    emitter *e;
+    text_buffer text, constraints;
+    LLVMValueRef *arguments;
+    int argument_count, result_count;
+} ptx_call;
+
+static const char *constraint_of(LLVMTypeRef type)
+{
+    switch (LLVMGetTypeKind(type)) {
+    case LLVMFloatTypeKind:
+        return "f";
+    case LLVMDoubleTypeKind:
+        return "d";
+    case LLVMPointerTypeKind:
+        return "l";
+    case LLVMIntegerTypeKind:
+        break;
+    default:
+        return "h";
+    }
+    unsigned width = LLVMGetIntTypeWidth(type);
+    return width == 1 ? "b" : width == 16 ? "h" : width == 32 ? "r" : "l";
+}
+
+static void add_constraint(ptx_call *call, const char *prefix, const char *constraint)
+{
+    text_printf(&call->constraints, "%s%s%s", call->constraints.length ? "," : "", prefix,
+                constraint);
+}
+
+static void put_register(ptx_call *call, LLVMValueRef value)
+{
+    text_printf(&call->text, "$%d", call->result_count + call->argument_count);
+    add_constraint(call, "", constraint_of(LLVMTypeOf(value)));
+    ARENA_PUSH(call->e->memory, call->arguments, call->argument_count, value);
+}
+
+static void put_value(ptx_call *call, LLVMValueRef value)
+{
+    if (LLVMIsAConstantInt(value) && LLVMTypeOf(value) == call->e->i32) {
+        text_printf(&call->text, "%" PRId64, (int64_t)LLVMConstIntGetSExtValue(value));
+    } else {
+        put_register(call, value);
+    }
+}
+
+static void put_list(ptx_call *call, const LLVMValueRef *values, int count, bool braces)
+{
+    text_printf(&call->text, "%s", braces ? "{" : "");
+    for (int i = 0; i < count; i++) {
+        text_printf(&call->text, "%s", i ? ", " : "");
+        if (values) {
+            put_register(call, values[i]);
+        } else {
+            text_printf(&call->text, "$%d", i);
+        }
+    }
+    text_printf(&call->text, "%s", braces ? "}" : "");
+}
+
+static void put_format(ptx_call *call, const char *format, va_list arguments)
+{
+    for (const char *at = format; *at; at++) {
+        if (*at != '%') {
+            text_append(&call->text, at, 1);
+            continue;
+        }
+        at++;
+        if (*at == 'v') {
+            put_value(call, va_arg(arguments, LLVMValueRef));
+        } else if (*at == 'l') {
+            const LLVMValueRef *values = va_arg(arguments, const LLVMValueRef *);
+            put_list(call, values, va_arg(arguments, int), true);
+        } else if (*at == 'o' || *at == 'O') {
+            put_list(call, NULL, call->result_count, *at == 'O' || call->result_count > 1);
+        } else if (*at == 's') {
+            text_printf(&call->text, "%s", va_arg(arguments, const char *));
+        } else if (*at == 'd') {
+            text_printf(&call->text, "%d", va_arg(arguments, int));
+        } else {
+            LLVMValueRef guard = va_arg(arguments, LLVMValueRef);
+            if (!emit_is_true(guard)) {
+                text_printf(&call->text, "@");
+                put_register(call, guard);
+                text_printf(&call->text, " ");
+            }
+        }
+    }
+}
+
+static void build_ptx(emitter *e, ptx_results results, const char *format, va_list arguments)
+{
+    ptx_call call = {.e = e, .result_count = results.count};
+    call.text.memory = call.constraints.memory = e->memory;
+    LLVMTypeRef *types = ARENA_NEW(e->memory, LLVMTypeRef, results.count);
+    for (int i = 0; i < results.count; i++) {
+        types[i] = results.type ? results.type : LLVMTypeOf(results.values[i]);
+        add_constraint(&call, "=", constraint_of(types[i]));
+    }
+    for (int i = 0; i < results.count && !results.type; i++) {
+        text_printf(&call.constraints, ",%d", i);
+        ARENA_PUSH(e->memory, call.arguments, call.argument_count, results.values[i]);
+    }
+    put_format(&call, format, arguments);
+
+    LLVMContextRef llvm = e->unit->llvm;
+    LLVMTypeRef type = results.count == 1 ? types[0] : LLVMVoidTypeInContext(llvm);
+    if (results.count > 1) {
+        type = LLVMStructTypeInContext(llvm, types, (unsigned)results.count, false);
+    }
+    LLVMValueRef result =
+        llvm_asm(e->unit, ASM_COLLECTIVE, text_string(&call.text), text_string(&call.constraints),
+                 type, call.arguments, call.argument_count);
+    for (int i = 0; i < results.count; i++) {
+        results.values[i] =
+            results.count > 1 ? LLVMBuildExtractValue(e->builder, result, (unsigned)i, "") : result;
+    }
+}
+
+void emit_ptx(emitter *e, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    build_ptx(e, (ptx_results){0}, format, arguments);
+    va_end(arguments);
+}
+
+void emit_ptx_to(emitter *e, ptx_results results, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    build_ptx(e, results, format, arguments);
+    va_end(arguments);
+}
+
+void emit_barrier(emitter *e)
+{
+    if (e->plan->entry.cluster > 1) {
+        emit_ptx(e, "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;");
+    } else if (e->plan->producer) {
+        emit_ptx(e, "bar.sync 1, %d;", e->plan->space.count);
+    } else {
+        emit_ptx(e, "bar.sync 0;");
+    }
+}
+
+void emit_warp_barrier(emitter *e)
+{
+    emit_ptx(e, "bar.warp.sync -1;");
+}
+
+void emit_proxy_fence(emitter *e)
+{
+    emit_ptx(e, "fence.proxy.async.shared::cta;");
+}
+
+static LLVMValueRef shuffle_word(emitter *e, LLVMValueRef word, int lanes)
+{
+    LLVMValueRef arguments[] = {emit_i32(e, -1), word, emit_i32(e, lanes), emit_i32(e, 31)};
+    return llvm_call(e->unit, "llvm.nvvm.shfl.sync.bfly.i32", e->i32, arguments, 4);
+}
+
+LLVMValueRef emit_shuffle_xor(emitter *e, LLVMValueRef value, int lanes)
+{
+    LLVMBuilderRef builder = e->builder;
+    LLVMTypeRef type = LLVMTypeOf(value);
+    unsigned width = (unsigned)LLVMSizeOfTypeInBits(LLVMGetModuleDataLayout(e->unit->module), type);
+    LLVMTypeRef integer = LLVMIntTypeInContext(e->unit->llvm, width);
+    LLVMValueRef bits = LLVMBuildBitCast(builder, value, integer, "");
+    LLVMValueRef low = shuffle_word(e, LLVMBuildIntCast2(builder, bits, e->i32, false, ""), lanes);
+    LLVMValueRef result = LLVMBuildIntCast2(builder, low, integer, false, "");
+    if (width == 64) {
+        LLVMValueRef half = LLVMConstInt(e->i64, 32, false);
+        LLVMValueRef high =
+            LLVMBuildTrunc(builder, LLVMBuildLShr(builder, bits, half, ""), e->i32, "");
+        high = LLVMBuildShl(builder, emit_widen(e, shuffle_word(e, high, lanes)), half, "");
+        result = LLVMBuildOr(builder, result, high, "");
+    }
+    return LLVMBuildBitCast(builder, result, type, "");
+}

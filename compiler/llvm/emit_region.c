@@ -1,0 +1,248 @@
+// Regions, control flow, and the choice of what emits each instruction.
+#include "compiler/llvm/emit.h"
+
+typedef struct {
+    LLVMValueRef *values;
+    int count;
+} carried_list;
+
+const layout *emit_layout_of(const emitter *e, const ir_value *value)
+{
+    return value->place && value->place->layout ? value->place->layout : e->scalar_layout;
+}
+
+LLVMValueRef emit_scalar_of(const emitter *e, const ir_value *value)
+{
+    return e->values[value->id][0];
+}
+
+LLVMValueRef emit_register_at(const emitter *e, const ir_value *value, const coordinates *part)
+{
+    int index = layout_find_register(emit_layout_of(e, value), part);
+    return index < 0 ? NULL : e->values[value->id][index];
+}
+
+LLVMValueRef *emit_define(emitter *e, const ir_value *value)
+{
+    int count = emit_layout_of(e, value)->register_count;
+    e->values[value->id] = ARENA_NEW(e->memory, LLVMValueRef, count);
+    return e->values[value->id];
+}
+
+// Narrow elements cross control flow packed into words.
+static int packed_together(const emitter *e, const ir_value *value)
+{
+    int bytes = dtype_bytes(value->type.element);
+    int count = bytes < 4 && value->type.element != TILE_BOOL ? 4 / bytes : 1;
+    return emit_layout_of(e, value)->register_count % count ? 1 : count;
+}
+
+static carried_list flatten(emitter *e, ir_value *const *values, int count)
+{
+    carried_list list = {0};
+    for (int i = 0; i < count; i++) {
+        const LLVMValueRef *registers = e->values[values[i]->id];
+        int each = packed_together(e, values[i]);
+        for (int k = 0; k < emit_layout_of(e, values[i])->register_count; k += each) {
+            LLVMValueRef word =
+                each == 1 ? registers[k]
+                          : emit_pack(e, values[i]->type.element, &registers[k], each).values[0];
+            ARENA_PUSH(e->memory, list.values, list.count, word);
+        }
+    }
+    return list;
+}
+
+static void unflatten(emitter *e, const LLVMValueRef *flat, ir_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef *registers = emit_define(e, values[i]);
+        int each = packed_together(e, values[i]);
+        for (int k = 0; k < emit_layout_of(e, values[i])->register_count; k += each) {
+            words packed = {.values = {*flat++}, .count = 1};
+            registers[k] = packed.values[0];
+            if (each > 1) {
+                emit_unpack(e, values[i]->type.element, &packed, &registers[k], each);
+            }
+        }
+    }
+}
+
+static carried_list emit_body(emitter *e, const ir_region *region)
+{
+    emit_region(e, region);
+    return flatten(e, region->last->operands, region->owner->result_count);
+}
+
+static void emit_branch(emitter *e, const ir_inst *inst)
+{
+    branch open = emit_if(e, emit_scalar_of(e, inst->operands[0]));
+    carried_list then = emit_body(e, inst->regions[0]);
+    emit_else(e, &open);
+    carried_list otherwise = emit_body(e, inst->regions[1]);
+    emit_end_if(e, &open, then.values, otherwise.values, then.count);
+    unflatten(e, then.values, inst->results, inst->result_count);
+}
+
+static LLVMValueRef is_before(emitter *e, LLVMValueRef counter, LLVMValueRef stop,
+                              LLVMValueRef step)
+{
+    LLVMValueRef rising = emit_and(e, emit_compare(e, LLVMIntSGT, step, 0),
+                                   LLVMBuildICmp(e->builder, LLVMIntSLT, counter, stop, ""));
+    LLVMValueRef falling = emit_and(e, emit_compare(e, LLVMIntSLT, step, 0),
+                                    LLVMBuildICmp(e->builder, LLVMIntSGT, counter, stop, ""));
+    return LLVMBuildOr(e->builder, rising, falling, "");
+}
+
+// A step that would overflow ends the loop instead.
+static LLVMValueRef next_counter(emitter *e, LLVMValueRef counter, LLVMValueRef stop,
+                                 LLVMValueRef step)
+{
+    LLVMValueRef next = emit_add(e, counter, step);
+    if (LLVMIsAConstantInt(step) && LLVMConstIntGetSExtValue(step) == 1) {
+        return next;
+    }
+    return emit_select(e, is_before(e, counter, next, step), next, stop);
+}
+
+static void emit_for(emitter *e, const ir_inst *inst)
+{
+    const ir_region *region = inst->regions[0];
+    LLVMValueRef counter = emit_scalar_of(e, inst->operands[0]);
+    LLVMValueRef stop = emit_scalar_of(e, inst->operands[1]);
+    LLVMValueRef step = emit_scalar_of(e, inst->operands[2]);
+    carried_list carried = flatten(e, inst->operands + 3, inst->result_count);
+
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
+    LLVMBasicBlockRef head = emit_block(e);
+    LLVMBasicBlockRef body = emit_block(e);
+    LLVMBasicBlockRef end = emit_block(e);
+    LLVMBuildBr(e->builder, head);
+    emit_continue_at(e, head);
+    emit_phis(e, &counter, 1, before);
+    emit_phis(e, carried.values, carried.count, before);
+    LLVMBuildCondBr(e->builder, is_before(e, counter, stop, step), body, end);
+
+    emit_continue_at(e, body);
+    *emit_define(e, region->params[0]) = counter;
+    unflatten(e, carried.values, region->params + 1, inst->result_count);
+    carried_list next = emit_body(e, region);
+    LLVMValueRef advanced = next_counter(e, counter, stop, step);
+    emit_join_phis(&counter, &advanced, 1, LLVMGetInsertBlock(e->builder));
+    emit_join_phis(carried.values, next.values, next.count, LLVMGetInsertBlock(e->builder));
+    LLVMBuildBr(e->builder, head);
+
+    emit_continue_at(e, end);
+    unflatten(e, carried.values, inst->results, inst->result_count);
+}
+
+static void emit_repeat(emitter *e, const ir_inst *inst)
+{
+    const ir_region *region = inst->regions[0];
+    carried_list carried = flatten(e, inst->operands, inst->result_count);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
+    LLVMBasicBlockRef body = emit_block(e);
+    LLVMBasicBlockRef end = emit_block(e);
+    LLVMBuildBr(e->builder, body);
+    emit_continue_at(e, body);
+    emit_phis(e, carried.values, carried.count, before);
+    unflatten(e, carried.values, region->params, inst->result_count);
+    carried_list next = emit_body(e, region);
+    emit_join_phis(carried.values, next.values, next.count, LLVMGetInsertBlock(e->builder));
+    LLVMValueRef again = emit_scalar_of(e, region->last->operands[inst->result_count]);
+    LLVMBuildCondBr(e->builder, again, body, end);
+    emit_continue_at(e, end);
+    unflatten(e, next.values, inst->results, inst->result_count);
+}
+
+static void emit_leaf(emitter *e, const ir_inst *inst)
+{
+    LLVMValueRef *result = emit_define(e, inst->results[0]);
+    switch (inst->op) {
+    case IR_CONSTANT:
+        *result = llvm_constant(e->unit, inst->results[0]->type.element, inst->bits);
+        break;
+    case IR_PARAM:
+        *result = e->params[inst->index].value;
+        break;
+    case IR_EXTENT:
+        *result = e->extents[inst->index];
+        break;
+    case IR_VIEW:
+        *result = emit_scalar_of(e, inst->operands[0]);
+        break;
+    default:
+        *result = emit_widen(e, (inst->op == IR_BLOCK_ID ? e->block : e->grid)[inst->index]);
+        break;
+    }
+}
+
+static void emit_cat(emitter *e, const ir_inst *inst)
+{
+    (inst->results[0]->place->buffer ? emit_cat_to_shared : emit_shape)(e, inst);
+}
+
+static void emit_any_store(emitter *e, const ir_inst *inst)
+{
+    (inst->note->access->transport == TRANSPORT_TMA ? emit_tma_store : emit_store)(e, inst);
+}
+
+static void emit_dot(emitter *e, const ir_inst *inst)
+{
+    gpu_dot_kind kind = inst->note->dot->kind;
+    (kind == DOT_WGMMA ? emit_wgmma : kind == DOT_MMA ? emit_mma : emit_fma_dot)(e, inst);
+}
+
+static void emit_barrier_op(emitter *e, const ir_inst *inst)
+{
+    (void)inst;
+    emit_barrier(e);
+}
+
+// Those left out are elementwise, but for the yield, which its owner reads.
+static void (*const emitters[IR_OP_COUNT])(emitter *, const ir_inst *) = {
+    [IR_CONSTANT] = emit_leaf,
+    [IR_PARAM] = emit_leaf,
+    [IR_EXTENT] = emit_leaf,
+    [IR_BLOCK_ID] = emit_leaf,
+    [IR_NUM_BLOCKS] = emit_leaf,
+    [IR_ARANGE] = emit_shape,
+    [IR_BROADCAST] = emit_shape,
+    [IR_RESHAPE] = emit_shape,
+    [IR_PERMUTE] = emit_shape,
+    [IR_SLICE] = emit_shape,
+    [IR_CAT] = emit_cat,
+    [IR_TAKE] = emit_take,
+    [IR_REDUCE] = emit_reduce,
+    [IR_SCAN] = emit_scan,
+    [IR_DOT] = emit_dot,
+    [IR_LOAD] = emit_load,
+    [IR_STORE] = emit_any_store,
+    [IR_ATOMIC] = emit_atomic,
+    [IR_BLOCK_CALL] = emit_block_call,
+    [IR_PRINT] = emit_print,
+    [IR_ASSERT] = emit_assert,
+    [IR_IF] = emit_branch,
+    [IR_FOR] = emit_for,
+    [IR_LOOP] = emit_repeat,
+    [IR_TO_SHARED] = emit_to_shared,
+    [IR_FROM_SHARED] = emit_from_shared,
+    [IR_VIEW] = emit_leaf,
+    [IR_BARRIER] = emit_barrier_op,
+    [IR_DOT_WAIT] = emit_dot_wait,
+    [IR_FILL] = emit_ring_op,
+    [IR_RING_BEGIN] = emit_ring_op,
+    [IR_RING_ACQUIRE] = emit_ring_op,
+    [IR_RING_COMMIT] = emit_ring_op,
+    [IR_RING_WAIT] = emit_ring_op,
+    [IR_RING_RELEASE] = emit_ring_op,
+    [IR_RING_END] = emit_ring_op,
+};
+
+void emit_region(emitter *e, const ir_region *region)
+{
+    for (const ir_inst *inst = region->first; inst != region->last; inst = inst->next) {
+        llvm_set_line(e->unit, inst->span);
+        (emitters[inst->op] ? emitters[inst->op] : emit_elementwise)(e, inst);
+    }
+}

@@ -1,0 +1,140 @@
+// Scans, in any layout and for operators that need not commute. The axis's bits are visited from
+// low to high. Before a bit's turn, each group of elements that agree on that bit and all above has
+// been scanned, and knows its total; the later of each two groups then takes in the earlier's
+// total. Padding comes last, so only a reverse scan has to keep it out.
+#include "compiler/llvm/emit_combine.h"
+
+typedef struct {
+    combiner shared;
+    thread_site where;
+    int axis;
+    tuple *prefixes;
+    tuple *totals; // at the first register of each group, else NULL
+    int rows;      // of scratch, used so far
+} scanner;
+
+// Whether the upper of the two groups that `bit` joins at this register has any real element.
+static LLVMValueRef upper_counts(const scanner *state, int index, int bit)
+{
+    emitter *e = state->shared.e;
+    const layout *in = state->shared.layout;
+    int extent = in->shape[state->axis];
+    int part = layout_register_part(in, index).at[state->axis];
+    int above = -(2 << bit);
+    int highest = ((part | (int)in->thread_mask[state->axis]) & above) | 1 << bit;
+    if (!state->shared.inst->reverse || highest < extent) {
+        return emit_true(e);
+    }
+    LLVMValueRef start = emit_masked(e, emit_plus(e, state->where.at[state->axis], part), above);
+    return emit_compare(e, LLVMIntSLT, start, extent - (1 << bit));
+}
+
+// Puts `earlier` in front of every prefix in the group that starts at a register.
+static void prepend(const scanner *state, int first, int bit, tuple earlier, LLVMValueRef applies)
+{
+    const layout *in = state->shared.layout;
+    coordinates part = layout_register_part(in, first);
+    int start = part.at[state->axis];
+    unsigned own_bits = ((1U << bit) - 1) & ~in->thread_mask[state->axis];
+    unsigned offset = 0;
+    do {
+        part.at[state->axis] = start + (int)offset;
+        int index = layout_find_register(in, &part);
+        if (index >= 0) {
+            tuple joined = combine_pair(&state->shared, earlier, state->prefixes[index]);
+            state->prefixes[index] =
+                combine_select(&state->shared, applies, joined, state->prefixes[index]);
+        }
+        offset = (offset - own_bits) & own_bits; // the next subset
+    } while (offset);
+}
+
+static tuple join_totals(const scanner *state, tuple lower, tuple upper, LLVMValueRef counts)
+{
+    if (!state->shared.inst->reverse) {
+        return combine_pair(&state->shared, lower, upper);
+    }
+    return combine_select(&state->shared, counts, combine_pair(&state->shared, upper, lower),
+                          lower);
+}
+
+static void scan_register_bit(const scanner *state, int bit)
+{
+    const layout *in = state->shared.layout;
+    bool reverse = state->shared.inst->reverse;
+    for (int lower = 0; lower < in->register_count; lower++) {
+        coordinates part = layout_register_part(in, lower);
+        if (!state->totals[lower] || part.at[state->axis] >> bit & 1) {
+            continue;
+        }
+        part.at[state->axis] += 1 << bit;
+        int upper = layout_find_register(in, &part);
+        if (upper < 0) {
+            continue;
+        }
+        LLVMValueRef counts = upper_counts(state, lower, bit);
+        prepend(state, reverse ? lower : upper, bit, state->totals[reverse ? upper : lower],
+                counts);
+        state->totals[lower] =
+            join_totals(state, state->totals[lower], state->totals[upper], counts);
+        state->totals[upper] = NULL;
+    }
+}
+
+static void publish_totals(const scanner *state)
+{
+    const layout *in = state->shared.layout;
+    LLVMValueRef is_owner = emit_is_first(state->shared.e, in->copy_mask);
+    int row = state->rows;
+    for (int index = 0; index < in->register_count; index++) {
+        if (state->totals[index]) {
+            combine_write(&state->shared, row++, is_owner, state->totals[index]);
+        }
+    }
+    emit_barrier(state->shared.e);
+}
+
+static void scan_thread_bit(scanner *state, int bit, int thread_bit)
+{
+    const combiner *shared = &state->shared;
+    emitter *e = shared->e;
+    LLVMValueRef is_lower = emit_is_first(e, 1U << thread_bit);
+    LLVMValueRef is_later =
+        shared->inst->reverse ? is_lower : LLVMBuildNot(e->builder, is_lower, "");
+    LLVMValueRef partner = emit_xor(e, e->thread, emit_i32(e, 1 << thread_bit));
+    if (thread_bit >= LANE_BITS) {
+        publish_totals(state);
+    }
+    for (int index = 0; index < shared->layout->register_count; index++) {
+        tuple own = state->totals[index];
+        if (!own) {
+            continue;
+        }
+        tuple other = thread_bit < LANE_BITS ? combine_shuffle(shared, own, thread_bit)
+                                             : combine_read(shared, state->rows++, partner);
+        LLVMValueRef counts = upper_counts(state, index, bit);
+        prepend(state, index, bit, other, emit_and(e, is_later, counts));
+        tuple lower = combine_select(shared, is_lower, own, other);
+        tuple upper = combine_select(shared, is_lower, other, own);
+        state->totals[index] = join_totals(state, lower, upper, counts);
+    }
+}
+
+void emit_scan(emitter *e, const ir_inst *inst)
+{
+    const layout *in = inst->operands[0]->place->layout;
+    scanner state = {.shared = {e, inst, in}, .axis = inst->index};
+    state.where = emit_thread_site(e, in, e->thread);
+    state.prefixes = combine_operands(&state.shared);
+    state.totals = combine_operands(&state.shared);
+    for (int bit = 0; 1 << bit < in->shape[state.axis] || in->thread_mask[state.axis] >> bit;
+         bit++) {
+        int thread_bit = layout_thread_bit(in, state.axis, bit);
+        if (thread_bit < 0) {
+            scan_register_bit(&state, bit);
+        } else {
+            scan_thread_bit(&state, bit, thread_bit);
+        }
+    }
+    combine_define_results(&state.shared, state.prefixes);
+}

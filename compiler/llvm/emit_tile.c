@@ -1,0 +1,116 @@
+// The operations that stay within a thread: elementwise ones, and shapes that relabel registers.
+#include "compiler/llvm/emit.h"
+
+static void read_operands(const emitter *e, const ir_inst *inst, int index, LLVMValueRef *operands)
+{
+    for (int i = 0; i < inst->operand_count; i++) {
+        operands[i] = e->values[inst->operands[i]->id][inst->operands[i]->type.rank ? index : 0];
+    }
+}
+
+// The user's code never sees padding.
+static void emit_user_code(emitter *e, const ir_inst *inst, LLVMValueRef *operands)
+{
+    const ir_value *result = inst->results[0];
+    const layout *in = emit_layout_of(e, result);
+    thread_site where = emit_thread_site(e, in, e->thread);
+    LLVMValueRef *registers = emit_define(e, result);
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        LLVMValueRef zero = llvm_constant(e->unit, result->type.element, 0);
+        branch real = emit_if(e, emit_is_within(e, &where, &part, in->shape));
+        read_operands(e, inst, i, operands);
+        registers[i] = llvm_elementwise(e->unit, inst, operands);
+        emit_end_if(e, &real, &registers[i], &zero, 1);
+    }
+}
+
+// Registers that a broadcast filled give the same result again.
+static int find_twin(const emitter *e, const ir_inst *inst, int index)
+{
+    for (int earlier = index - 1; earlier >= 0 && earlier >= index - 2; earlier--) {
+        bool same = true;
+        for (int i = 0; i < inst->operand_count && same; i++) {
+            const LLVMValueRef *registers = e->values[inst->operands[i]->id];
+            same = registers[earlier] == registers[index];
+        }
+        if (same) {
+            return earlier;
+        }
+    }
+    return -1;
+}
+
+void emit_elementwise(emitter *e, const ir_inst *inst)
+{
+    if (inst->op == IR_CALL || inst->op == IR_ASM) {
+        emit_user_code(e, inst, ARENA_NEW(e->memory, LLVMValueRef, inst->operand_count));
+        return;
+    }
+    int count = emit_layout_of(e, inst->results[0])->register_count;
+    LLVMValueRef *registers = emit_define(e, inst->results[0]);
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef first[3];
+        LLVMValueRef second[3];
+        read_operands(e, inst, i, first);
+        if (i % 2 == 0 && i + 1 < count) {
+            read_operands(e, inst, i + 1, second);
+            if (llvm_elementwise_pair(e->unit, inst, first, second, &registers[i])) {
+                i++;
+                continue;
+            }
+        }
+        int twin = find_twin(e, inst, i);
+        registers[i] = twin < 0 ? llvm_elementwise(e->unit, inst, first) : registers[twin];
+    }
+}
+
+static LLVMValueRef source_register(const emitter *e, const ir_inst *inst, int index,
+                                    coordinates part)
+{
+    const ir_value *source = inst->operands[0];
+    coordinates from = part;
+    switch (inst->op) {
+    case IR_BROADCAST:
+        for (int axis = 0; axis < source->type.rank; axis++) {
+            from.at[axis] = source->type.shape[axis] > 1 ? part.at[axis] : 0;
+        }
+        break;
+    case IR_PERMUTE:
+        for (int axis = 0; axis < source->type.rank; axis++) {
+            from.at[inst->order[axis]] = part.at[axis];
+        }
+        break;
+    case IR_SLICE:
+        from.at[inst->index] = inst->start + part.at[inst->index] * inst->step;
+        break;
+    case IR_CAT:
+        for (int i = 1; from.at[inst->index] >= source->type.shape[inst->index]; i++) {
+            from.at[inst->index] -= source->type.shape[inst->index];
+            source = inst->operands[i];
+        }
+        break;
+    default:
+        return e->values[source->id][index]; // a reshape keeps the order
+    }
+    return emit_register_at(e, source, &from);
+}
+
+void emit_shape(emitter *e, const ir_inst *inst)
+{
+    const ir_value *result = inst->results[0];
+    const layout *in = emit_layout_of(e, result);
+    LLVMValueRef *registers = emit_define(e, result);
+    LLVMValueRef start = inst->op == IR_ARANGE ? emit_coordinate(e, in, e->thread, 0) : NULL;
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        if (!start) {
+            registers[i] = source_register(e, inst, i, part);
+            continue;
+        }
+        registers[i] = emit_plus(e, start, part.at[0]);
+        if (result->type.element == TILE_I64) {
+            registers[i] = emit_widen(e, registers[i]);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+// Loads and stores by the tensor memory accelerator.
+#include "compiler/llvm/emit.h"
+
+// No mapped array is longer, so a position beyond it may be clamped, and then offset in 32 bits.
+#define FAR (1 << 30)
+
+static void find_origin(emitter *e, const ir_inst *inst, const tensor_map_recipe *map,
+                        LLVMValueRef *origin)
+{
+    for (int i = 0; i < map->rank; i++) {
+        const value_range *range = &inst->note->access->position[map->axes[i]];
+        LLVMValueRef position = emit_scalar_of(e, ir_access_position(inst, map->axes[i]));
+        if (range->min < -FAR || range->max > FAR) {
+            position = emit_clamp(e, position, range->min < 0 ? -FAR : 0, FAR);
+        }
+        origin[i] = LLVMBuildTrunc(e->builder, position, e->i32, "");
+    }
+}
+
+static void move_origin(emitter *e, const ir_inst *inst, const tensor_map_recipe *map,
+                        const LLVMValueRef *origin, const LLVMValueRef *by, LLVMValueRef *moved)
+{
+    for (int i = 0; i < map->rank; i++) {
+        int along = inst->access->tile_axis[map->axes[i]];
+        moved[i] = along < 0 ? origin[i] : emit_add(e, origin[i], by[along]);
+    }
+}
+
+void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMValueRef barrier)
+{
+    int index = inst->note->access->map;
+    const tensor_map_recipe *map = &e->plan->entry.maps[index];
+    const shared_format *format = inst->results[0]->place->format;
+    int box_rows = 1;
+    for (int i = 1; i < map->rank; i++) {
+        box_rows *= map->box[i];
+    }
+    LLVMValueRef origin[TENSOR_MAP_MAX_RANK];
+    find_origin(e, inst, map, origin);
+    for (int offset = 0; offset < format->bytes; offset += box_rows * format->swizzle) {
+        LLVMValueRef by[2];
+        int panel = offset / format->panel_bytes;
+        by[format->inner] = emit_i32(e, (int64_t)panel * map->box[0]);
+        by[format->outer] = emit_i32(e, offset % format->panel_bytes / format->swizzle);
+        LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
+        move_origin(e, inst, map, origin, by, corner);
+        emit_ptx(e,
+                 "%gcp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%v], [%v, %l], [%v];",
+                 e->is_leader, map->rank, emit_plus(e, buffer, offset), e->maps[index], corner,
+                 map->rank, barrier);
+    }
+}
+
+// One warp's share of a piece: its lanes alone, over the piece's rows and columns.
+static const layout *piece_layout(emitter *e, const layout *in, int columns)
+{
+    int shape[] = {STAGED_ROWS, columns};
+    layout draft = layout_begin(2, shape, thread_space_of(WARP_SIZE));
+    for (int i = 0; i < LANE_BITS; i++) {
+        draft.threads[i] = in->threads[i];
+    }
+    return layout_finish(e->memory, &draft);
+}
+
+static void stage_piece(emitter *e, const ir_value *tile, const coordinates *corner,
+                        const layout *piece, LLVMValueRef buffer)
+{
+    LLVMValueRef *registers = ARENA_NEW(e->memory, LLVMValueRef, piece->register_count);
+    for (int i = 0; i < piece->register_count; i++) {
+        coordinates part = layout_register_part(piece, i);
+        part.at[0] += corner->at[0];
+        part.at[1] += corner->at[1];
+        registers[i] = emit_register_at(e, tile, &part);
+    }
+    ir_type type = {tile->type.element, 2, {piece->shape[0], piece->shape[1]}};
+    shared_format format = shared_swizzled(&type, type.shape, 1);
+    thread_site where = emit_thread_site(e, piece, e->thread);
+    shared_site site = emit_shared_site(e, buffer, &format, type.element, &where, SHARED_WRITE);
+    emit_shared_write(e, &site, registers);
+}
+
+// Each warp sends its own rows through two buffers in turn, so warps never wait for each other.
+void emit_tma_store(emitter *e, const ir_inst *inst)
+{
+    int index = inst->note->access->map;
+    const tensor_map_recipe *map = &e->plan->entry.maps[index];
+    const ir_value *tile = ir_access_data(inst, 0);
+    const layout *in = tile->place->layout;
+    const layout *piece = piece_layout(e, in, map->box[0]);
+    thread_site warp = emit_thread_site(e, in, e->warp_start);
+    LLVMValueRef staging =
+        emit_add(e, emit_buffer_address(e, e->plan->staging),
+                 emit_times(e, e->warp_start, 2 * STAGED_PIECE_BYTES / WARP_SIZE));
+    LLVMValueRef is_sender = emit_is_first(e, in->copy_mask | (WARP_SIZE - 1));
+    LLVMValueRef origin[TENSOR_MAP_MAX_RANK];
+    find_origin(e, inst, map, origin);
+
+    int sent = 0;
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        if (part.at[0] % STAGED_ROWS || part.at[1] % map->box[0]) {
+            continue;
+        }
+        LLVMValueRef buffer = emit_plus(e, staging, sent % 2 ? STAGED_PIECE_BYTES : 0);
+        if (sent != 1) {
+            emit_ptx(e, "cp.async.bulk.wait_group.read %d;", sent > 0);
+            emit_warp_barrier(e);
+        }
+        stage_piece(e, tile, &part, piece, buffer);
+        emit_proxy_fence(e);
+        emit_warp_barrier(e);
+
+        LLVMValueRef by[2];
+        for (int axis = 0; axis < 2; axis++) {
+            by[axis] = emit_plus(e, warp.at[axis], part.at[axis]);
+        }
+        LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
+        move_origin(e, inst, map, origin, by, corner);
+        LLVMValueRef guard = emit_and(e, is_sender, emit_is_within(e, &warp, &part, in->shape));
+        emit_ptx(e, "%gcp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [%v, %l], [%v];",
+                 guard, map->rank, e->maps[index], corner, map->rank, buffer);
+        emit_ptx(e, "cp.async.bulk.commit_group;");
+        sent++;
+    }
+}

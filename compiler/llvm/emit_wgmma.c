@@ -1,0 +1,196 @@
+// Dots by wgmma. LLVM would move arithmetic across the fence and the wait, so every register that
+// the instructions use is passed through those.
+#include "compiler/llvm/emit_fragment.h"
+
+#define ROWS 64
+#define MOST_COLUMNS 256
+#define WARPGROUP_BITS 7
+
+// One accumulator of 64 rows.
+typedef struct {
+    coordinates corner;
+    int columns;
+    LLVMValueRef *sums;
+    words *left; // for each step of K, if that operand is in registers
+} strip;
+
+typedef struct {
+    const ir_inst *dot;
+    strip *strips;
+    int strip_count, steps;
+    bool starts_at_zero;
+    LLVMValueRef descriptors[2];
+} multiplication;
+
+static bool is_transposed(const ir_inst *dot, int operand)
+{
+    return dot->operands[operand]->place->format->inner != 1 - operand;
+}
+
+// Of the warpgroup's first row or column.
+static LLVMValueRef describe(emitter *e, const ir_inst *dot, int operand)
+{
+    const ir_value *buffer = dot->operands[operand];
+    const shared_format *format = buffer->place->format;
+    LLVMValueRef warpgroup = emit_masked(e, e->warp_start, -(1 << WARPGROUP_BITS));
+    LLVMValueRef at[2];
+    at[operand] = emit_coordinate(e, dot->note->dot->result, warpgroup, operand);
+    at[1 - operand] = emit_i32(e, 0);
+    LLVMValueRef start = emit_shared_address_at(e, emit_scalar_of(e, buffer), format, at);
+    start = LLVMBuildLShr(e->builder, emit_masked(e, start, 0x3FFFF), emit_i32(e, 4), "");
+
+    uint64_t leading = is_transposed(dot, operand) ? (uint64_t)format->panel_bytes >> 4 : 1;
+    uint64_t stride = 8 * (uint64_t)format->swizzle >> 4;
+    uint64_t mode = format->swizzle == 128 ? 1 : format->swizzle == 64 ? 2 : 3;
+    return emit_plus(e, emit_widen(e, start), (int64_t)(leading << 16 | stride << 32 | mode << 62));
+}
+
+static LLVMValueRef descriptor_at(emitter *e, const multiplication *state, int operand,
+                                  coordinates corner, int step)
+{
+    corner.at[1 - operand] = step * state->dot->note->dot->shape->k;
+    shared_offset offset = shared_offset_of(state->dot->operands[operand]->place->format, &corner);
+    return emit_plus(e, state->descriptors[operand], (offset.added + offset.xored) >> 4);
+}
+
+static void add_strip(emitter *e, multiplication *state, coordinates corner, int columns)
+{
+    const ir_inst *dot = state->dot;
+    strip added = {corner, columns, ARENA_NEW(e->memory, LLVMValueRef, columns / 2), NULL};
+    for (int i = 0; i < columns / 2; i++) {
+        coordinates part = fragment_accumulator(corner, 2, 16, i);
+        LLVMValueRef sum = emit_register_at(e, dot->operands[2], &part);
+        added.sums[i] = sum ? sum : llvm_constant(e->unit, dot->results[0]->type.element, 0);
+    }
+    if (!dot->operands[0]->place->buffer) {
+        fragment_source source = fragment_source_of(e, dot, 0);
+        added.left = ARENA_NEW(e->memory, words, state->steps);
+        for (int step = 0; step < state->steps; step++) {
+            coordinates first = {{corner.at[0], step * dot->note->dot->shape->k}};
+            added.left[step] = fragment_at(e, &source, first);
+        }
+    }
+    ARENA_PUSH(e->memory, state->strips, state->strip_count, added);
+}
+
+static void find_strips(emitter *e, multiplication *state)
+{
+    const gpu_dot *chosen = state->dot->note->dot;
+    const layout *in = chosen->result;
+    unsigned across_warpgroups = in->thread_mask[1] & ~7U;
+    int columns = across_warpgroups ? (int)(across_warpgroups & -across_warpgroups)
+                                    : chosen->operands[1]->shape[1];
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        if (part.at[0] % ROWS == 0 && part.at[1] % MOST_COLUMNS == 0) {
+            int rest = columns - part.at[1];
+            add_strip(e, state, part, rest < MOST_COLUMNS ? rest : MOST_COLUMNS);
+        }
+    }
+}
+
+static void fence(emitter *e, const multiplication *state)
+{
+    for (int i = 0; i < state->strip_count; i++) {
+        const strip *each = &state->strips[i];
+        for (int step = 0; step < state->steps && each->left; step++) {
+            emit_ptx_to(e, (ptx_results){each->left[step].values, MOST_WORDS, NULL}, "");
+        }
+        if (!state->starts_at_zero) {
+            emit_ptx_to(e, (ptx_results){each->sums, each->columns / 2, NULL}, "");
+        }
+    }
+    emit_ptx(e, "wgmma.fence.sync.aligned;");
+}
+
+// The operands after scale-d, which differ with the types.
+static const char *modifiers(emitter *e, const ir_inst *dot)
+{
+    tile_dtype type = dot->operands[0]->type.element;
+    if (dtype_is_integer(type)) {
+        return "";
+    }
+    if (dtype_bytes(type) != 2) {
+        return ", 1, 1";
+    }
+    if (!dot->operands[0]->place->buffer) {
+        return arena_printf(e->memory, ", 1, 1, %d", is_transposed(dot, 1));
+    }
+    return arena_printf(e->memory, ", 1, 1, %d, %d", is_transposed(dot, 0), is_transposed(dot, 1));
+}
+
+static void multiply(emitter *e, const multiplication *state, const strip *each, int step)
+{
+    const ir_inst *dot = state->dot;
+    tile_dtype sum_type = dot->results[0]->type.element;
+    bool accumulates = step > 0 || !state->starts_at_zero;
+    ptx_results sums = {each->sums, each->columns / 2,
+                        accumulates ? NULL : llvm_element_type(e->unit, sum_type)};
+    const char *opcode =
+        arena_printf(e->memory, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s", each->columns,
+                     dot->note->dot->shape->k, fragment_type_name(sum_type),
+                     fragment_type_name(dot->operands[0]->type.element),
+                     fragment_type_name(dot->operands[1]->type.element));
+    LLVMValueRef right = descriptor_at(e, state, 1, each->corner, step);
+    if (each->left) {
+        emit_ptx_to(e, sums, "%s %o, %l, %v, %d%s;", opcode, each->left[step].values, MOST_WORDS,
+                    right, accumulates, modifiers(e, dot));
+    } else {
+        emit_ptx_to(e, sums, "%s %o, %v, %v, %d%s;", opcode,
+                    descriptor_at(e, state, 0, each->corner, step), right, accumulates,
+                    modifiers(e, dot));
+    }
+}
+
+void emit_wgmma(emitter *e, const ir_inst *dot)
+{
+    const gpu_dot *chosen = dot->note->dot;
+    multiplication state = {.dot = dot, .steps = chosen->operands[0]->shape[1] / chosen->shape->k};
+    scalar_bits start = 0;
+    state.starts_at_zero = ir_is_constant(dot->operands[2], &start) && start == 0;
+    for (int i = 0; i < 2; i++) {
+        state.descriptors[i] = dot->operands[i]->place->buffer ? describe(e, dot, i) : NULL;
+    }
+    if (dtype_is_integer(dot->operands[0]->type.element) &&
+        dot->operands[0]->type.element != dot->operands[1]->type.element) {
+        llvm_require_ptx(e->unit, 84);
+    }
+    find_strips(e, &state);
+    fence(e, &state);
+    for (int step = 0; step < state.steps; step++) {
+        for (int i = 0; i < state.strip_count; i++) {
+            multiply(e, &state, &state.strips[i], step);
+        }
+    }
+    emit_ptx(e, "wgmma.commit_group.sync.aligned;");
+
+    LLVMValueRef *registers = emit_define(e, dot->results[0]);
+    for (int i = 0; i < state.strip_count; i++) {
+        const strip *each = &state.strips[i];
+        for (int k = 0; k < each->columns / 2; k++) {
+            coordinates part = fragment_accumulator(each->corner, 2, 16, k);
+            int index = layout_find_register(chosen->result, &part);
+            if (index >= 0) {
+                registers[index] = each->sums[k];
+            }
+        }
+    }
+}
+
+void emit_dot_wait(emitter *e, const ir_inst *inst)
+{
+    if (inst->index >= 0) {
+        emit_ptx(e, "wgmma.wait_group.sync.aligned %d;", inst->index);
+    }
+    for (int i = 0; i < inst->result_count; i++) {
+        const ir_value *result = inst->results[i];
+        int count = result->place->layout->register_count;
+        LLVMValueRef *registers = emit_define(e, result);
+        for (int k = 0; k < count; k++) {
+            registers[k] = e->values[inst->operands[i]->id][k];
+        }
+        if (dtype_bytes(result->type.element) == 4) {
+            emit_ptx_to(e, (ptx_results){registers, count, NULL}, "");
+        }
+    }
+}

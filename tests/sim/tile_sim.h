@@ -4,9 +4,11 @@
 // finds a fault, it prints the PTX line and the cause on stderr, and the launch returns an error;
 // unlike on a GPU, the context stays usable.
 //
-//   TILE_SIM_ARCH=sm_90|sm_86|sm_80  the devices' architecture (sm_90)
+//   TILE_SIM_ARCH=sm_80              the devices' architecture; also sm_86, sm_89 (sm_90)
 //   TILE_SIM_ASYNC=late|early        when asynchronous copies and wgmma complete (late)
 //   TILE_SIM_FAIL_CALL=n             the n-th driver call, counted from 1, fails
+//   TILE_SIM_DEVICES=n               0, 1 or 2 devices (2)
+//   TILE_SIM_DRIVER=12040            the driver's version, which limits the PTX's (13000)
 //   TILE_SIM_TIMEOUT=seconds         a launch that runs longer fails (120)
 //   TILE_SIM_TRACE=1                 print each instruction that a warp runs, and its result
 //

@@ -1,0 +1,21 @@
+// The records through which kernels report a failed `assert`. The context must be current.
+#ifndef RUNTIME_ASSERTS_H
+#define RUNTIME_ASSERTS_H
+
+#include "runtime/context.h"
+#include "runtime/entry.h"
+
+typedef struct assert_slot assert_slot;
+
+// Gives a kernel a record of its own, and its address on the device.
+tile_status asserts_claim(gpu_context *context, const kernel_signature *signature,
+                          assert_slot **slot, cuda_pointer *address);
+// The signature is about to be freed. A failure that is not yet reported still will be.
+void asserts_release(gpu_context *context, assert_slot *slot);
+// Reports one failure, if there is any, and forgets it.
+tile_status asserts_report(gpu_context *context);
+
+// The words for a failure, on the GPU and on the interpreter alike.
+#define ASSERT_MESSAGE "%s:%d: assertion failed in block (%u, %u, %u) of %s: %s"
+
+#endif

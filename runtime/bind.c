@@ -1,0 +1,329 @@
+// The later steps of binding: types, extents, requirements and the grid.
+#include "runtime/bind.h"
+
+#include "runtime/error.h"
+#include "runtime/host_step.h"
+#include "runtime/pool.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define UNBOUND (-1)
+
+// The run-time extent that a step is, plus `*offset`; else -1.
+static int extent_of_step(const kernel_signature *signature, int index, int64_t *offset)
+{
+    const host_step *step = &signature->steps[index];
+    *offset = 0;
+    if (step->op == HOST_ADD && signature->steps[step->operands[1]].op == HOST_CONSTANT) {
+        *offset = (int64_t)signature->steps[step->operands[1]].value;
+        step = &signature->steps[step->operands[0]];
+    }
+    return step->op == HOST_EXTENT ? step->index : -1;
+}
+
+static const tile_arg *find_named(const binding *bound, const char *name)
+{
+    for (int i = 0; i < bound->named_count; i++) {
+        if (bound->named[i].kind != TILE_ARG_NONE && strcmp(bound->named[i].name, name) == 0) {
+            return &bound->named[i];
+        }
+    }
+    return NULL;
+}
+
+// The first array whose shape has the extent, among those given or among all. NULL if none.
+static const char *array_with_extent(const binding *bound, int extent, bool must_be_given)
+{
+    const kernel_signature *signature = bound->signature;
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        for (int axis = 0; axis < param->rank && (bound->args[i] || !must_be_given); axis++) {
+            int64_t offset = 0;
+            if (extent_of_step(signature, param->extents[axis], &offset) == extent) {
+                return param->name;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool mentions(const char *text, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = text; length && (at = strstr(at, name)); at += length) {
+        bool starts = at == text || !(isalnum((unsigned char)at[-1]) || at[-1] == '_');
+        if (starts && !(isalnum((unsigned char)at[length]) || at[length] == '_')) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *add_value(pool *memory, const char *list, const char *name, const char *value)
+{
+    return pool_printf(memory, "%s%s %s = %s", list, *list ? "," : ", where", name, value);
+}
+
+// ", where H = 12, HK = 5" for the names in an expression's text, or "".
+static const char *describe_values(pool *memory, const binding *bound, const char *text)
+{
+    const kernel_signature *signature = bound->signature;
+    const char *list = "";
+    char value[32];
+    for (int i = 0; i < signature->extent_count; i++) {
+        if (mentions(text, signature->extent_names[i])) {
+            scalar_format(value, sizeof value, TILE_I64, (scalar_bits)bound->extents[i]);
+            list = add_value(memory, list, signature->extent_names[i], value);
+        }
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        if (param->kind == PARAM_SCALAR && mentions(text, param->name)) {
+            scalar_format(value, sizeof value, param->type, bound->scalars[i]);
+            list = add_value(memory, list, param->name, value);
+        }
+    }
+    for (int i = 0; i < signature->constant_count; i++) {
+        const signature_constant *constant = &signature->constants[i];
+        if (mentions(text, constant->name)) {
+            list = add_value(memory, list, constant->name, constant->value);
+        }
+    }
+    return list;
+}
+
+// "K = 32 from a", or "2 * N = 64, where N = 32".
+static const char *describe_extent(pool *memory, const binding *bound, const signature_param *param,
+                                   int axis)
+{
+    const kernel_signature *signature = bound->signature;
+    const char *text = param->extent_texts[axis];
+    const host_step *step = &signature->steps[param->extents[axis]];
+    int64_t value = (int64_t)bound->values[param->extents[axis]];
+    if (text[strspn(text, "0123456789")] == '\0') {
+        return pool_printf(memory, "must be %" PRId64, value);
+    }
+    const char *origin = "";
+    if (step->op == HOST_EXTENT && find_named(bound, signature->extent_names[step->index])) {
+        origin = " as given";
+    } else if (step->op == HOST_EXTENT) {
+        const char *array = array_with_extent(bound, step->index, true);
+        origin = array ? pool_printf(memory, " from %s", array) : "";
+    } else if (strpbrk(text, " (+-*/%<>&|^")) {
+        origin = describe_values(memory, bound, text);
+    }
+    return pool_printf(memory, "%s = %" PRId64 "%s", text, value, origin);
+}
+
+static tile_status refuse_extent(const binding *bound, int index, int axis)
+{
+    const signature_param *param = &bound->signature->params[index];
+    pool memory = {0};
+    const char *wanted = describe_extent(&memory, bound, param, axis);
+    if (bound->args[index]) {
+        tile_internal_set_error("%s: extent %d is %" PRId64 ", but %s", param->name, axis,
+                                bound->args[index]->shape[axis], wanted);
+    } else {
+        tile_internal_set_error("%s: extent %d is outside 0 to 2^48: %s", param->name, axis,
+                                wanted);
+    }
+    pool_free(&memory);
+    return TILE_ERROR_SHAPE;
+}
+
+static tile_status refuse_requirement(const binding *bound, const signature_require *requirement)
+{
+    pool memory = {0};
+    tile_internal_set_error("%s: require(%s) does not hold%s", bound->signature->name,
+                            requirement->text, describe_values(&memory, bound, requirement->text));
+    pool_free(&memory);
+    return TILE_ERROR_SHAPE;
+}
+
+static tile_status refuse_unknown_extent(const binding *bound, int extent)
+{
+    const char *name = bound->signature->extent_names[extent];
+    const char *array = array_with_extent(bound, extent, false);
+    if (array && strcmp(name, "_") == 0) {
+        return FAIL(TILE_ERROR_SHAPE, "%s: its shape is not known, so it must be given", array);
+    }
+    return FAIL(TILE_ERROR_SHAPE, "%s: extent %s is not known: give it by name%s%s",
+                bound->signature->name, name, array ? ", or pass " : "", array ? array : "");
+}
+
+static tile_status bind_named_extents(binding *bound)
+{
+    const kernel_signature *signature = bound->signature;
+    for (int i = 0; i < signature->extent_count; i++) {
+        const char *name = signature->extent_names[i];
+        const tile_arg *arg = find_named(bound, name);
+        bound->extents[i] = UNBOUND;
+        if (!arg) {
+            continue;
+        }
+        scalar_bits value = 0;
+        TRY(bind_scalar(name, TILE_I64, arg, &value));
+        if (value > (scalar_bits)MAX_ARRAY_EXTENT) {
+            return FAIL(TILE_ERROR_SHAPE, "%s: %" PRId64 " is outside 0 to 2^48", name,
+                        (int64_t)value);
+        }
+        bound->extents[i] = (int64_t)value;
+    }
+    return TILE_OK;
+}
+
+static tile_status bind_array(binding *bound, int index)
+{
+    const signature_param *param = &bound->signature->params[index];
+    const tile_arg *array = bound->args[index];
+    // No framework has tf32 arrays; theirs are f32, of which tensor cores ignore the low bits.
+    if (array->type != param->type && !(array->type == TILE_F32 && param->type == TILE_TF32)) {
+        return FAIL(TILE_ERROR_TYPE, "%s: element type is %s, but must be %s", param->name,
+                    dtype_table[array->type].name, dtype_table[param->type].name);
+    }
+    if (!array_find_range(array, &bound->ranges[index])) {
+        return FAIL(TILE_ERROR_SHAPE, "%s: its strides reach beyond any memory", param->name);
+    }
+    for (int axis = 0; axis < param->rank; axis++) {
+        int64_t offset = 0;
+        int extent = extent_of_step(bound->signature, param->extents[axis], &offset);
+        if (extent < 0 || bound->extents[extent] != UNBOUND) {
+            continue;
+        }
+        uint64_t value = (uint64_t)array->shape[axis] - (uint64_t)offset;
+        if (value > (uint64_t)MAX_ARRAY_EXTENT) {
+            return FAIL(TILE_ERROR_SHAPE, "%s: extent %d is %" PRId64 ", which %s cannot be",
+                        param->name, axis, array->shape[axis], param->extent_texts[axis]);
+        }
+        bound->extents[extent] = (int64_t)value;
+    }
+    return TILE_OK;
+}
+
+static tile_status bind_param(binding *bound, int index)
+{
+    const signature_param *param = &bound->signature->params[index];
+    const tile_arg *arg = bound->args[index];
+    if (param->kind != PARAM_SCALAR) {
+        return arg ? bind_array(bound, index) : TILE_OK;
+    }
+    if (arg) {
+        return bind_scalar(param->name, param->type, arg, &bound->scalars[index]);
+    }
+    if (!param->has_value) {
+        return FAIL(TILE_ERROR_TYPE, "%s: missing, and it has no default", param->name);
+    }
+    bound->scalars[index] = param->value;
+    return TILE_OK;
+}
+
+static tile_status check_shapes(const binding *bound)
+{
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        const signature_param *param = &bound->signature->params[i];
+        const tile_arg *array = bound->args[i];
+        for (int axis = 0; axis < param->rank; axis++) {
+            scalar_bits wanted = bound->values[param->extents[axis]];
+            if (array ? wanted != (scalar_bits)array->shape[axis]
+                      : wanted > (scalar_bits)MAX_ARRAY_EXTENT) {
+                return refuse_extent(bound, i, axis);
+            }
+        }
+    }
+    return TILE_OK;
+}
+
+tile_status bind_values(binding *bound, const kernel_signature *signature)
+{
+    bound->signature = signature;
+    TRY(bind_named_extents(bound));
+    for (int i = 0; i < signature->param_count; i++) {
+        TRY(bind_param(bound, i));
+    }
+    for (int i = 0; i < signature->extent_count; i++) {
+        if (bound->extents[i] == UNBOUND) {
+            return refuse_unknown_extent(bound, i);
+        }
+    }
+    host_evaluate(signature, bound->scalars, bound->extents, bound->values);
+    TRY(check_shapes(bound));
+    for (int i = 0; i < signature->requirement_count; i++) {
+        if (!bound->values[signature->requirements[i].step]) {
+            return refuse_requirement(bound, &signature->requirements[i]);
+        }
+    }
+    return TILE_OK;
+}
+
+static tile_status check_usable(const signature_param *param, const tile_arg *array,
+                                byte_range range)
+{
+    if (param_is_written(param) && (array->flags & TILE_ARG_READ_ONLY)) {
+        return FAIL(TILE_ERROR_POINTER, "%s: the array is read-only, but the kernel writes it",
+                    param->name);
+    }
+    if (range.first == range.end) {
+        return TILE_OK;
+    }
+    if (!array->value.data) {
+        return FAIL(TILE_ERROR_POINTER, "%s: the pointer is NULL", param->name);
+    }
+    if (param_is_written(param) && array_overlaps_itself(array)) {
+        return FAIL(TILE_ERROR_SHAPE,
+                    "%s: the kernel writes it, but its strides make its elements overlap",
+                    param->name);
+    }
+    return TILE_OK;
+}
+
+static tile_status bind_grid(binding *bound, int rank, const int64_t *given)
+{
+    const kernel_signature *signature = bound->signature;
+    if (rank < 0 || rank > 3) {
+        return FAIL(TILE_ERROR_SHAPE, "%s: a grid has 1 to 3 axes, not %d", signature->name, rank);
+    }
+    if (!rank && !signature->grid_rank) {
+        return FAIL(TILE_ERROR_SHAPE, "%s: the kernel has no grid, so the launch must give one",
+                    signature->name);
+    }
+    int64_t *grid = bound->grid;
+    int64_t blocks = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        grid[axis] = 1;
+        if (axis < (rank ? rank : signature->grid_rank)) {
+            grid[axis] = rank ? given[axis] : (int64_t)bound->values[signature->grid[axis]];
+        }
+        if (grid[axis] < 0) {
+            return FAIL(TILE_ERROR_SHAPE, "%s: axis %d of the grid is negative: %" PRId64,
+                        signature->name, axis, grid[axis]);
+        }
+        if (__builtin_mul_overflow(blocks, grid[axis], &blocks)) {
+            blocks = INT64_MAX;
+        }
+    }
+    if (blocks > MAX_GRID_BLOCKS) {
+        return FAIL(TILE_ERROR_SHAPE,
+                    "%s: a grid of %" PRId64 " x %" PRId64 " x %" PRId64
+                    " has more than 2^31 - 1 blocks",
+                    signature->name, grid[0], grid[1], grid[2]);
+    }
+    bound->block_count = blocks;
+    return TILE_OK;
+}
+
+tile_status bind_launch(binding *bound, int grid_rank, const int64_t *grid)
+{
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        const signature_param *param = &bound->signature->params[i];
+        if (param->kind == PARAM_SCALAR) {
+            continue;
+        }
+        if (!bound->args[i]) {
+            return FAIL(TILE_ERROR_TYPE, "%s: the array is missing", param->name);
+        }
+        TRY(check_usable(param, bound->args[i], bound->ranges[i]));
+    }
+    return bind_grid(bound, grid_rank, grid);
+}

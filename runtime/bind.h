@@ -1,0 +1,54 @@
+// Checking arguments against a signature. Every way of running a kernel goes through here.
+#ifndef RUNTIME_BIND_H
+#define RUNTIME_BIND_H
+
+#include "runtime/signature.h"
+#include "runtime/strides.h"
+
+#include <tile/runtime.h>
+
+// A launch keeps its tables on the stack, so a signature has limits.
+#define MAX_PARAMS 256
+#define MAX_EXTENTS 512
+#define MAX_STEPS 2048
+
+typedef struct {
+    // From bind_arrange.
+    const tile_arg *args[MAX_PARAMS]; // for each parameter; NULL if it was left out
+    const tile_arg *named;            // the arguments that have names
+    int named_count;
+
+    // From bind_values.
+    const kernel_signature *signature;
+    scalar_bits scalars[MAX_PARAMS];
+    byte_range ranges[MAX_PARAMS];
+    int64_t extents[MAX_EXTENTS];
+    scalar_bits values[MAX_STEPS];
+
+    // From bind_launch. An axis that is not used is 1.
+    int64_t grid[3];
+    int64_t block_count;
+} binding;
+
+// Matches arguments with parameters, and checks their kinds and ranks. This is all that can be done
+// while a kernel is generic.
+tile_status bind_arrange(binding *bound, const tile_signature *signature, const tile_arg *args,
+                         int count);
+// Then checks types, extents and requirements. Arrays may have been left out.
+tile_status bind_values(binding *bound, const kernel_signature *signature);
+// Then checks that every array is there and can be used, and works out the grid, unless `grid_rank`
+// says that the caller gives it.
+tile_status bind_launch(binding *bound, int grid_rank, const int64_t *grid);
+
+// A scalar as a value of `type`. `name` is for the message.
+tile_status bind_scalar(const char *name, tile_dtype type, const tile_arg *arg, scalar_bits *bits);
+// The reverse.
+tile_arg scalar_to_arg(tile_dtype type, scalar_bits bits);
+void scalar_format(char *text, size_t size, tile_dtype type, scalar_bits bits);
+
+static inline bool param_is_written(const signature_param *param)
+{
+    return param->kind == PARAM_MUT || param->kind == PARAM_RESULT;
+}
+
+#endif

@@ -1,0 +1,168 @@
+// The first step of binding: which argument is for which parameter, and converting scalars.
+#include "runtime/bind.h"
+#include "runtime/error.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static tile_status check_kind(const tile_param *param, const tile_arg *arg)
+{
+    if ((unsigned)arg->kind > TILE_ARG_BOOL) {
+        return FAIL(TILE_ERROR_USAGE, "%s: %u is no kind of argument", param->name, arg->kind);
+    }
+    if (param->kind == TILE_PARAM_SCALAR) {
+        if (arg->kind == TILE_ARG_ARRAY) {
+            return FAIL(TILE_ERROR_TYPE, "%s: expected a scalar, but got an array", param->name);
+        }
+        return TILE_OK;
+    }
+    if (arg->kind != TILE_ARG_ARRAY) {
+        return FAIL(TILE_ERROR_TYPE, "%s: expected an array, but got a scalar", param->name);
+    }
+    if ((unsigned)arg->type >= DTYPE_COUNT) {
+        return FAIL(TILE_ERROR_TYPE, "%s: %u is no element type", param->name, arg->type);
+    }
+    if (arg->rank != param->rank) {
+        return FAIL(TILE_ERROR_SHAPE, "%s: rank is %d, but must be %d", param->name, arg->rank,
+                    param->rank);
+    }
+    for (int axis = 0; axis < arg->rank; axis++) {
+        if (arg->shape[axis] < 0 || arg->shape[axis] > MAX_ARRAY_EXTENT) {
+            return FAIL(TILE_ERROR_SHAPE, "%s: extent %d is %" PRId64 ", outside 0 to 2^48",
+                        param->name, axis, arg->shape[axis]);
+        }
+    }
+    return TILE_OK;
+}
+
+static tile_status place(binding *bound, const tile_signature *signature, int index,
+                         const tile_arg *arg)
+{
+    if (arg->kind == TILE_ARG_NONE) {
+        return TILE_OK;
+    }
+    if (bound->args[index]) {
+        return FAIL(TILE_ERROR_TYPE, "%s: given twice", signature->params[index]->name);
+    }
+    bound->args[index] = arg;
+    return check_kind(signature->params[index], arg);
+}
+
+static tile_status place_named(binding *bound, const tile_signature *signature, const tile_arg *arg)
+{
+    if (!arg->name) {
+        return FAIL(TILE_ERROR_USAGE, "%s: an argument with no name follows one with a name",
+                    signature->name);
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        if (strcmp(signature->params[i]->name, arg->name) == 0) {
+            return place(bound, signature, i, arg);
+        }
+    }
+    for (int i = 0; i < signature->extent_count; i++) {
+        if (strcmp(signature->extents[i], arg->name) == 0) {
+            return TILE_OK;
+        }
+    }
+    for (int i = 0; i < signature->constant_count; i++) {
+        if (strcmp(signature->constants[i].name, arg->name) == 0) {
+            return FAIL(TILE_ERROR_NOT_FOUND,
+                        "%s is a compile-time parameter: give it to tile_kernel_specialize",
+                        arg->name);
+        }
+    }
+    return FAIL(TILE_ERROR_NOT_FOUND, "no parameter or extent is called %s in %s", arg->name,
+                signature->text);
+}
+
+tile_status bind_arrange(binding *bound, const tile_signature *signature, const tile_arg *args,
+                         int count)
+{
+    if (count < 0 || (count > 0 && !args)) {
+        return FAIL(TILE_ERROR_USAGE, "%s: the list of arguments is not valid", signature->name);
+    }
+    int unnamed = 0;
+    while (unnamed < count && !args[unnamed].name) {
+        unnamed++;
+    }
+    if (unnamed > signature->param_count) {
+        return FAIL(TILE_ERROR_TYPE, "%d arguments are too many for %s", unnamed, signature->text);
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        bound->args[i] = NULL;
+        if (i < unnamed) {
+            TRY(place(bound, signature, i, &args[i]));
+        }
+    }
+    bound->named_count = count - unnamed;
+    bound->named = bound->named_count ? &args[unnamed] : NULL;
+    for (int i = unnamed; i < count; i++) {
+        TRY(place_named(bound, signature, &args[i]));
+    }
+    return TILE_OK;
+}
+
+static tile_dtype type_of_scalar(const tile_arg *arg)
+{
+    if (arg->kind == TILE_ARG_FLOAT) {
+        return TILE_F64;
+    }
+    return arg->kind == TILE_ARG_UINT ? TILE_U64 : TILE_I64;
+}
+
+static bool fits(tile_dtype from, scalar_bits value, tile_dtype to, scalar_bits converted)
+{
+    if (dtype_is_float(to)) {
+        return isfinite(scalar_to_double(to, converted)) ||
+               !isfinite(scalar_to_double(from, value));
+    }
+    bool changes_sign = dtype_is_signed(from) != dtype_is_signed(to) && (int64_t)value < 0;
+    return !changes_sign && scalar_cast(to, from, converted) == value;
+}
+
+tile_status bind_scalar(const char *name, tile_dtype type, const tile_arg *arg, scalar_bits *bits)
+{
+    tile_dtype from = type_of_scalar(arg);
+    scalar_bits value = arg->value.unsigned_integer;
+    if (arg->kind == TILE_ARG_BOOL) {
+        value = value != 0;
+    }
+    if (arg->kind == TILE_ARG_ARRAY || (from == TILE_F64 && !dtype_is_float(type))) {
+        return FAIL(TILE_ERROR_TYPE, "%s: expected %s, but got %s", name, dtype_table[type].name,
+                    arg->kind == TILE_ARG_ARRAY ? "an array" : "a float");
+    }
+    *bits = from == type ? value : scalar_cast(from, type, value);
+    if (from != type && !fits(from, value, type, *bits)) {
+        char text[32];
+        scalar_format(text, sizeof text, from, value);
+        return FAIL(TILE_ERROR_TYPE, "%s: %s is out of range for %s", name, text,
+                    dtype_table[type].name);
+    }
+    return TILE_OK;
+}
+
+tile_arg scalar_to_arg(tile_dtype type, scalar_bits bits)
+{
+    if (dtype_is_float(type)) {
+        return tile_float(scalar_to_double(type, bits));
+    }
+    if (type == TILE_BOOL) {
+        return tile_bool(bits != 0);
+    }
+    return type == TILE_U64 ? tile_uint(bits) : tile_int(scalar_to_int(type, bits));
+}
+
+void scalar_format(char *text, size_t size, tile_dtype type, scalar_bits bits)
+{
+    if (dtype_is_float(type)) {
+        snprintf(text, size, "%g", scalar_to_double(type, bits));
+    } else if (type == TILE_BOOL) {
+        snprintf(text, size, "%s", bits ? "true" : "false");
+    } else if (type == TILE_U64) {
+        snprintf(text, size, "%" PRIu64, bits);
+    } else {
+        snprintf(text, size, "%" PRId64, scalar_to_int(type, bits));
+    }
+}

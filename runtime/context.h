@@ -1,0 +1,51 @@
+// Choosing a CUDA context, making it current for a while, and what is kept for each.
+#ifndef RUNTIME_CONTEXT_H
+#define RUNTIME_CONTEXT_H
+
+#include "runtime/driver.h"
+
+#include <pthread.h>
+
+// Lasts as long as the process. A context is known by its id, since a handle may be used again.
+typedef struct gpu_context {
+    struct gpu_context *next;
+    const cuda_driver *driver;
+    cuda_context handle;
+    unsigned long long id;
+    const tile_device_info *device;
+    pthread_mutex_t lock; // for changing the members below
+    _Atomic(struct assert_slot *) assert_slots;
+    _Atomic(cuda_function) fill_function;
+} gpu_context;
+
+typedef struct {
+    gpu_context *context;
+    bool is_pushed;
+} context_scope;
+
+// Makes current a context on `device`: the one that is, else that of `stream`, else that of
+// `pointer`, else the primary one. Any of the three may be left open, by TILE_CURRENT_DEVICE or
+// NULL.
+TILE_API tile_status tile_internal_enter_device(int device, tile_stream stream, const void *pointer,
+                                                context_scope *scope);
+// Fails if the context has been destroyed.
+TILE_API tile_status tile_internal_enter_context(gpu_context *context, context_scope *scope);
+// Restores the current context. Gives `status`, unless that is TILE_OK and restoring fails.
+TILE_API tile_status tile_internal_leave(const context_scope *scope, tile_status status);
+
+// What the driver knows of an address.
+typedef struct {
+    bool is_reachable; // by a GPU, at this address
+    bool is_movable;   // managed or pinned, so that any device can reach it
+    int device;
+} pointer_place;
+
+tile_status pointer_find_place(const cuda_driver *driver, const void *pointer,
+                               pointer_place *place);
+
+// While any thread captures a graph, the driver refuses to load or allocate unless it is told that
+// this is meant. `end` takes what `begin` gave.
+unsigned capture_exemption_begin(const cuda_driver *driver);
+void capture_exemption_end(const cuda_driver *driver, unsigned mode);
+
+#endif

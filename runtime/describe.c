@@ -1,0 +1,129 @@
+#include "runtime/describe.h"
+
+#include "runtime/bind.h"
+
+#include <string.h>
+
+// With no `text` yet, it only measures.
+typedef struct {
+    char *text;
+    size_t length;
+} writer;
+
+static void put(writer *out, const char *first, const char *second)
+{
+    if (out->text) {
+        stpcpy(stpcpy(out->text + out->length, first), second);
+    }
+    out->length += strlen(first) + strlen(second);
+}
+
+static void put_param(writer *out, const tile_param *param)
+{
+    put(out, param->name, param->kind == TILE_PARAM_MUT ? ": mut " : ": ");
+    put(out, param->type_name, param->kind == TILE_PARAM_SCALAR ? "" : "[");
+    for (int axis = 0; axis < param->rank; axis++) {
+        put(out, axis ? ", " : "", param->extents[axis]);
+    }
+    put(out, param->kind == TILE_PARAM_SCALAR ? "" : "]", "");
+}
+
+static void put_signature(writer *out, const tile_signature *signature)
+{
+    put(out, signature->name, "");
+    for (int i = 0; i < signature->constant_count; i++) {
+        const tile_define *constant = &signature->constants[i];
+        put(out, i ? ", " : "<", constant->name);
+        if (constant->value) {
+            put(out, " = ", constant->value);
+        }
+    }
+    put(out, signature->constant_count ? ">" : "", "(");
+    bool in_results = false;
+    for (int i = 0; i < signature->param_count; i++) {
+        const tile_param *param = signature->params[i];
+        if (param->kind == TILE_PARAM_RESULT && !in_results) {
+            in_results = true;
+            put(out, ") -> (", "");
+        } else if (i) {
+            put(out, ", ", "");
+        }
+        put_param(out, param);
+    }
+    put(out, ")", "");
+}
+
+void describe_text(pool *memory, tile_signature *described)
+{
+    if (memory->failed) {
+        return;
+    }
+    writer measure = {0};
+    put_signature(&measure, described);
+    writer out = {.text = pool_alloc(memory, measure.length + 1, 1)};
+    put_signature(&out, described);
+    described->text = out.text;
+}
+
+tile_param *describe_params(pool *memory, int count, tile_signature *described)
+{
+    tile_param *params = POOL_NEW(memory, tile_param, count);
+    const tile_param **list = POOL_NEW(memory, const tile_param *, count);
+    if (!params || !list) {
+        return NULL;
+    }
+    for (int i = 0; i < count; i++) {
+        list[i] = &params[i];
+    }
+    described->params = list;
+    described->param_count = count;
+    return params;
+}
+
+static tile_param describe_param(const signature_param *param)
+{
+    tile_param described = {
+        .name = param->name,
+        .kind = (tile_param_kind)param->kind,
+        .rank = param->rank,
+        .type_name = dtype_table[param->type].name,
+        .has_default = param->has_value,
+        .type = param->type,
+    };
+    for (int axis = 0; axis < param->rank; axis++) {
+        described.extents[axis] = param->extent_texts[axis];
+    }
+    if (param->has_value) {
+        described.default_value = scalar_to_arg(param->type, param->value);
+    }
+    return described;
+}
+
+void describe_signature(pool *memory, const kernel_signature *signature, tile_signature *described)
+{
+    tile_define *constants = POOL_NEW(memory, tile_define, signature->constant_count);
+    const char **extents = POOL_NEW(memory, const char *, signature->extent_count);
+    *described = (tile_signature){
+        .name = signature->name,
+        .has_grid = signature->grid_rank > 0,
+        .constant_count = signature->constant_count,
+        .constants = constants,
+        .extents = extents,
+    };
+    tile_param *params = describe_params(memory, signature->param_count, described);
+    if (!constants || !extents || !params) {
+        return;
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        params[i] = describe_param(&signature->params[i]);
+    }
+    for (int i = 0; i < signature->constant_count; i++) {
+        constants[i] = (tile_define){signature->constants[i].name, signature->constants[i].value};
+    }
+    for (int i = 0; i < signature->extent_count; i++) {
+        if (strcmp(signature->extent_names[i], "_") != 0) {
+            extents[described->extent_count++] = signature->extent_names[i];
+        }
+    }
+    describe_text(memory, described);
+}

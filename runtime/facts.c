@@ -1,0 +1,93 @@
+#include "runtime/facts.h"
+
+#define VECTOR_BYTES 16
+#define MAX_MAPPED_EXTENT ((int64_t)1 << 30)
+#define MAPPED_STRIDE_LIMIT ((int64_t)1 << 40)
+
+// -1 if there is none. A last axis of extent 1 counts, but a real one is better.
+static int find_unit_axis(const tile_arg *array)
+{
+    int last = array->rank - 1;
+    for (int axis = last; axis >= 0; axis--) {
+        if (array->shape[axis] > 1 && array->strides[axis] == 1) {
+            return axis;
+        }
+    }
+    return last >= 0 && array->shape[last] <= 1 ? last : -1;
+}
+
+static array_facts measure_array(const tile_arg *array, int unit_axis)
+{
+    uint64_t bytes = (uint64_t)dtype_bytes(array->type);
+    uint64_t address_bits = (uintptr_t)array->value.data;
+    bool mappable = true;
+    for (int axis = 0; axis < array->rank; axis++) {
+        int64_t extent = array->shape[axis];
+        uint64_t stride = (uint64_t)array->strides[axis] * bytes;
+        mappable &= extent >= 1 && extent <= MAX_MAPPED_EXTENT;
+        if (extent > 1 && axis != unit_axis) {
+            address_bits |= stride;
+            mappable &= stride >= 1 && stride < MAPPED_STRIDE_LIMIT;
+        }
+    }
+    array_facts facts = {.aligned = address_bits % VECTOR_BYTES == 0, .mappable = mappable};
+    if (unit_axis >= 0) {
+        facts.has_unit_axis = true;
+        facts.unit_axis = unit_axis;
+        facts.round_rows = (uint64_t)array->shape[unit_axis] * bytes % VECTOR_BYTES == 0;
+    }
+    return facts;
+}
+
+static bool ranges_meet(byte_range a, byte_range b)
+{
+    return a.first != a.end && b.first != b.end && a.first < b.end && b.first < a.end;
+}
+
+static bool is_disjoint(const binding *bound)
+{
+    const signature_param *params = bound->signature->params;
+    int count = bound->signature->param_count;
+    for (int written = 0; written < count; written++) {
+        for (int other = 0; param_is_written(&params[written]) && other < count; other++) {
+            if (other != written && params[other].kind != PARAM_SCALAR &&
+                ranges_meet(bound->ranges[written], bound->ranges[other])) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+void facts_measure(const binding *bound, launch_facts *facts)
+{
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        const tile_arg *array = bound->args[i];
+        bool is_array = bound->signature->params[i].kind != PARAM_SCALAR;
+        facts->arrays[i] =
+            is_array ? measure_array(array, find_unit_axis(array)) : (array_facts){0};
+    }
+    facts->disjoint = is_disjoint(bound);
+}
+
+static bool array_facts_hold(const tile_arg *array, const array_facts *wanted)
+{
+    int unit_axis = wanted->has_unit_axis ? wanted->unit_axis : -1;
+    if (unit_axis >= 0 && array->shape[unit_axis] > 1 && array->strides[unit_axis] != 1) {
+        return false;
+    }
+    array_facts found = measure_array(array, unit_axis);
+    return (found.aligned || !wanted->aligned) && (found.round_rows || !wanted->round_rows) &&
+           (found.mappable || !wanted->mappable);
+}
+
+bool facts_hold(const binding *bound, const launch_facts *facts)
+{
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        if (bound->signature->params[i].kind != PARAM_SCALAR &&
+            !array_facts_hold(bound->args[i], &facts->arrays[i])) {
+            return false;
+        }
+    }
+    return !facts->disjoint || is_disjoint(bound);
+}

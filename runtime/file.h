@@ -1,0 +1,20 @@
+// Reading and writing whole files.
+#ifndef RUNTIME_FILE_H
+#define RUNTIME_FILE_H
+
+#include <stddef.h>
+#include <sys/types.h>
+#include <tile/status.h>
+
+// These give 0 or an errno value, and leave tile_last_error() alone.
+
+// Reads to the end, which for a pipe is not known ahead. `*data` is followed by a zero byte, and is
+// the caller's to free. More than `limit` bytes gives EFBIG.
+int file_read_descriptor(int descriptor, size_t limit, char **data, size_t *size);
+int file_read(const char *path, size_t limit, char **data, size_t *size);
+int file_write_descriptor(int descriptor, const void *data, size_t size);
+
+// Sets the message "cannot ACTION PATH: cause".
+tile_status file_error(const char *action, const char *path, int error);
+
+#endif

@@ -1,0 +1,227 @@
+// Launching: bind the arguments, enter their context, find the entry, pack, fill and queue.
+#include "runtime/fill.h"
+#include "runtime/module.h"
+#include "runtime/options.h"
+#include "runtime/pack.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    tile_arg array;
+    scalar_bits value;
+} prepared_fill;
+
+struct tile_prepared {
+    packed_launch packed;
+    gpu_context *context;
+    int fill_count;
+    prepared_fill fills[];
+};
+
+// One launch on its way.
+typedef struct {
+    tile_launch_options options;
+    tile_kernel *instance;
+    context_scope scope;
+    binding bound;
+} launch_state;
+
+typedef struct {
+    int device;
+    const char *owner; // the array that decided it, or NULL if none has
+    const void *pointer;
+} array_home;
+
+static tile_status locate_array(const cuda_driver *driver, const char *name, const void *pointer,
+                                array_home *home)
+{
+    pointer_place place;
+    TRY(pointer_find_place(driver, pointer, &place));
+    if (!place.is_reachable) {
+        return FAIL(TILE_ERROR_POINTER,
+                    "%s: %p is not device memory; it may be a host pointer, or have been freed",
+                    name, pointer);
+    }
+    if (place.is_movable) {
+        return TILE_OK;
+    }
+    if (home->owner && place.device != home->device) {
+        return FAIL(TILE_ERROR_POINTER, "%s is on device %d, but %s is on device %d", name,
+                    place.device, home->owner, home->device);
+    }
+    if (!home->owner) {
+        *home = (array_home){place.device, name, pointer};
+    }
+    return TILE_OK;
+}
+
+static tile_status enter_arrays_context(launch_state *launch)
+{
+    const cuda_driver *driver = NULL;
+    TRY(tile_internal_open_driver(&driver));
+    const binding *bound = &launch->bound;
+    bool is_known = launch->options.flags & TILE_LAUNCH_ON_DEVICE;
+    array_home home = {.device = is_known ? launch->options.device : TILE_CURRENT_DEVICE};
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        const signature_param *param = &bound->signature->params[i];
+        if (param->kind == PARAM_SCALAR || bound->ranges[i].first == bound->ranges[i].end) {
+            continue;
+        }
+        const void *pointer = bound->args[i]->value.data;
+        if ((uintptr_t)pointer & (uintptr_t)(dtype_bytes(param->type) - 1)) {
+            return FAIL(TILE_ERROR_POINTER, "%s: %p is not aligned to its %d-byte elements",
+                        param->name, pointer, dtype_bytes(param->type));
+        }
+        if (!is_known) {
+            TRY(locate_array(driver, param->name, pointer, &home));
+        }
+    }
+    return tile_internal_enter_device(home.device, launch->options.stream, home.pointer,
+                                      &launch->scope);
+}
+
+static tile_status bind_all(launch_state *launch, tile_kernel *kernel, const tile_arg *args,
+                            int count)
+{
+    TRY(kernel_arrange(kernel, args, count, &launch->bound, &launch->instance));
+    TRY(bind_values(&launch->bound, launch->instance->signature));
+    return bind_launch(&launch->bound, launch->options.grid_rank, launch->options.grid);
+}
+
+// On success the context is current, and must be left.
+static tile_status begin(launch_state *launch, tile_kernel *kernel, const tile_arg *args, int count,
+                         const tile_launch_options *options)
+{
+    TRY(options_copy(&launch->options, sizeof launch->options, options));
+    TRY(bind_all(launch, kernel, args, count));
+    TRY(enter_arrays_context(launch));
+    // A grid from the caller suits the tile sizes that the caller knows of, and no others.
+    const module_operations *operations = kernel->module->operations;
+    if (!operations->find_tuned || launch->options.grid_rank) {
+        return TILE_OK;
+    }
+    tile_kernel *tuned =
+        operations->find_tuned(launch->instance, &launch->bound, launch->scope.context->device);
+    tile_status status = tuned ? bind_all(launch, tuned, args, count) : TILE_OK;
+    return status ? tile_internal_leave(&launch->scope, status) : TILE_OK;
+}
+
+static tile_status pack(const launch_state *launch, packed_launch *packed)
+{
+    packed->blocks = 0;
+    if (!launch->bound.block_count) {
+        return TILE_OK;
+    }
+    gpu_context *context = launch->scope.context;
+    kernel_variant *variant = NULL;
+    TRY(launch->instance->module->operations->find_variant(launch->instance, &launch->bound,
+                                                           context->device, &variant));
+    const loaded_variant *loaded = NULL;
+    TRY(tile_internal_load_variant(variant, context, &loaded));
+    return pack_launch(&launch->bound, variant, loaded, packed);
+}
+
+static tile_status queue(const gpu_context *context, const packed_launch *packed,
+                         tile_stream stream)
+{
+    if (!packed->blocks) {
+        return TILE_OK;
+    }
+    return CUDA_CALL(context->driver, cuLaunchKernel, packed->function, packed->blocks, 1, 1,
+                     packed->threads, 1, 1, packed->shared_bytes, stream,
+                     (void **)packed->parameters, NULL);
+}
+
+static bool is_filled(const signature_param *param)
+{
+    return param->kind == PARAM_RESULT && param->has_value;
+}
+
+static tile_status launch_now(const launch_state *launch)
+{
+    gpu_context *context = launch->scope.context;
+    const binding *bound = &launch->bound;
+    packed_launch packed;
+    TRY(asserts_report(context));
+    TRY(pack(launch, &packed));
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        const signature_param *param = &bound->signature->params[i];
+        if (is_filled(param)) {
+            TRY(fill_array(context, bound->args[i], param->value, launch->options.stream));
+        }
+    }
+    return queue(context, &packed, launch->options.stream);
+}
+
+tile_status tile_launch(tile_kernel *kernel, const tile_arg *args, int count,
+                        const tile_launch_options *options)
+{
+    launch_state launch;
+    TRY(begin(&launch, kernel, args, count, options));
+    return tile_internal_leave(&launch.scope, launch_now(&launch));
+}
+
+static tile_prepared *new_prepared(const launch_state *launch)
+{
+    const kernel_signature *signature = launch->bound.signature;
+    size_t size = sizeof(tile_prepared) + ((size_t)signature->param_count * sizeof(prepared_fill));
+    size_t alignment = _Alignof(tile_prepared);
+    tile_prepared *prepared = aligned_alloc(alignment, (size + alignment - 1) & ~(alignment - 1));
+    if (!prepared) {
+        return NULL;
+    }
+    prepared->context = launch->scope.context;
+    prepared->fill_count = 0;
+    for (int i = 0; i < signature->param_count; i++) {
+        if (is_filled(&signature->params[i])) {
+            prepared->fills[prepared->fill_count++] =
+                (prepared_fill){*launch->bound.args[i], signature->params[i].value};
+        }
+    }
+    return prepared;
+}
+
+tile_status tile_prepare(tile_kernel *kernel, const tile_arg *args, int count,
+                         const tile_launch_options *options, tile_prepared **result)
+{
+    if (!result) {
+        return FAIL(TILE_ERROR_USAGE, "tile_prepare: `prepared` is NULL");
+    }
+    *result = NULL;
+    launch_state launch;
+    TRY(begin(&launch, kernel, args, count, options));
+    tile_prepared *prepared = new_prepared(&launch);
+    tile_status status = prepared ? pack(&launch, &prepared->packed) : FAIL_MEMORY();
+    status = tile_internal_leave(&launch.scope, status);
+    if (status) {
+        free(prepared);
+        return status;
+    }
+    *result = prepared;
+    return TILE_OK;
+}
+
+static tile_status launch_prepared(const tile_prepared *prepared, tile_stream stream)
+{
+    TRY(asserts_report(prepared->context));
+    for (int i = 0; i < prepared->fill_count; i++) {
+        const prepared_fill *fill = &prepared->fills[i];
+        TRY(fill_array(prepared->context, &fill->array, fill->value, stream));
+    }
+    return queue(prepared->context, &prepared->packed, stream);
+}
+
+tile_status tile_prepared_launch(const tile_prepared *prepared, tile_stream stream)
+{
+    if (!prepared) {
+        return FAIL(TILE_ERROR_USAGE, "tile_prepared_launch: `prepared` is NULL");
+    }
+    context_scope scope;
+    TRY(tile_internal_enter_context(prepared->context, &scope));
+    return tile_internal_leave(&scope, launch_prepared(prepared, stream));
+}
+
+void tile_prepared_free(tile_prepared *prepared)
+{
+    free(prepared);
+}

@@ -1,0 +1,167 @@
+// The rules that signatures and entries must keep, whether they come from a file or the compiler.
+#include "runtime/bind.h"
+#include "runtime/host_step.h"
+#include "runtime/manifest.h"
+
+const char *const param_kind_names[] = {"scalar", "input", "mut", "result"};
+
+uint32_t manifest_checksum(const char *text, size_t size)
+{
+    uint32_t hash = 2166136261U; // FNV-1a
+    for (size_t at = 0; at < size; at++) {
+        if (text[at] != '\r') {
+            hash = (hash ^ (unsigned char)text[at]) * 16777619U;
+        }
+    }
+    return hash;
+}
+
+static bool is_below(int index, int count)
+{
+    return index >= 0 && index < count;
+}
+
+static bool fits_type(tile_dtype type, scalar_bits value)
+{
+    if (type == TILE_BOOL) {
+        return value <= 1;
+    }
+    return dtype_bytes(type) == 8 || value >> (8 * dtype_bytes(type)) == 0;
+}
+
+static bool step_has_type(const kernel_signature *signature, int step, tile_dtype type)
+{
+    return is_below(step, signature->step_count) && signature->steps[step].type == type;
+}
+
+static bool step_is_valid(const kernel_signature *signature, int index)
+{
+    const host_step *step = &signature->steps[index];
+    for (int i = 0; i < host_op_table[step->op].operand_count; i++) {
+        if (!is_below(step->operands[i], index)) {
+            return false;
+        }
+    }
+    switch (step->op) {
+    case HOST_CONSTANT:
+        return fits_type(step->type, step->value);
+    case HOST_EXTENT:
+        return is_below(step->index, signature->extent_count) && step->type == TILE_I64;
+    case HOST_SCALAR:
+        return is_below(step->index, signature->param_count) &&
+               signature->params[step->index].kind == PARAM_SCALAR &&
+               signature->params[step->index].type == step->type;
+    case HOST_SELECT:
+        return step_has_type(signature, step->operands[1], step->type) &&
+               step_has_type(signature, step->operands[2], step->type);
+    default:
+        return host_op_table[step->op].operand_count == 1 ||
+               step_has_type(signature, step->operands[1],
+                             signature->steps[step->operands[0]].type);
+    }
+}
+
+static bool param_is_valid(const kernel_signature *signature, const signature_param *param)
+{
+    for (int axis = 0; axis < param->rank; axis++) {
+        if (!step_has_type(signature, param->extents[axis], TILE_I64)) {
+            return false;
+        }
+    }
+    bool may_have_value = param->kind == PARAM_SCALAR || param->kind == PARAM_RESULT;
+    return (param->kind != PARAM_SCALAR || param->rank == 0) &&
+           (!param->has_value || (may_have_value && fits_type(param->type, param->value)));
+}
+
+static size_t place_parameter(size_t offset, size_t bytes, size_t alignment)
+{
+    return ((offset + alignment - 1) / alignment * alignment) + bytes;
+}
+
+static size_t parameter_bytes(const kernel_signature *signature, int map_count)
+{
+    size_t size = 0;
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        size_t bytes = param->kind == PARAM_SCALAR ? (size_t)dtype_bytes(param->type) : 8;
+        size = place_parameter(size, bytes * (1 + (size_t)param->rank), bytes);
+    }
+    size = place_parameter(size, 8 * (size_t)signature->extent_count, 8);
+    size = place_parameter(size, 3 * sizeof(int32_t), 4);
+    size = signature->assert_count ? place_parameter(size, 8, 8) : size;
+    return place_parameter(size, (size_t)map_count * TENSOR_MAP_BYTES, map_count ? 64 : 1);
+}
+
+const char *signature_find_fault(const kernel_signature *signature)
+{
+    if (signature->param_count > MAX_PARAMS || signature->extent_count > MAX_EXTENTS ||
+        parameter_bytes(signature, 0) > MAX_PARAMETER_BYTES) {
+        return "a kernel may have at most 256 parameters, which with their strides and extents "
+               "must fit in 4096 bytes";
+    }
+    if (signature->step_count > MAX_STEPS) {
+        return "a kernel's extents, requirements and grid may have at most 2048 operations";
+    }
+    for (int i = 0; i < signature->step_count; i++) {
+        if (!step_is_valid(signature, i)) {
+            return "a step has wrong operands";
+        }
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        if (!param_is_valid(signature, &signature->params[i])) {
+            return "a parameter has wrong extents or a wrong value";
+        }
+    }
+    for (int i = 0; i < signature->requirement_count; i++) {
+        if (!step_has_type(signature, signature->requirements[i].step, TILE_BOOL)) {
+            return "a requirement is not a bool step";
+        }
+    }
+    for (int axis = 0; axis < signature->grid_rank; axis++) {
+        if (!step_has_type(signature, signature->grid[axis], TILE_I64)) {
+            return "an axis of the grid is not an i64 step";
+        }
+    }
+    return NULL;
+}
+
+static bool map_is_valid(const kernel_signature *signature, const kernel_entry *entry,
+                         const tensor_map_recipe *map)
+{
+    if (!is_below(map->param, signature->param_count) || map->rank < 1) {
+        return false;
+    }
+    for (int dimension = 0; dimension < map->rank; dimension++) {
+        if (!is_below(map->axes[dimension], signature->params[map->param].rank) ||
+            !is_below(map->box[dimension] - 1, 256)) {
+            return false;
+        }
+    }
+    const array_facts *facts = &entry->facts.arrays[map->param];
+    int swizzle = map->swizzle_bytes;
+    return facts->has_unit_axis && facts->unit_axis == map->axes[0] && facts->aligned &&
+           facts->mappable && (swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128);
+}
+
+const char *entry_find_fault(const kernel_signature *signature, const kernel_entry *entry)
+{
+    if (!is_below(entry->threads - 1, 1024) || !is_below(entry->cluster - 1, 16) ||
+        !is_below(entry->persistent_blocks, 1024) || entry->shared_bytes < 0) {
+        return "an entry has a size that no GPU can launch";
+    }
+    if (parameter_bytes(signature, entry->map_count) > MAX_PARAMETER_BYTES) {
+        return "a kernel's parameters and tensor maps must fit in 4096 bytes";
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        const array_facts *facts = &entry->facts.arrays[i];
+        if (facts->has_unit_axis && !is_below(facts->unit_axis, signature->params[i].rank)) {
+            return "a fact names an axis that the array lacks";
+        }
+    }
+    for (int i = 0; i < entry->map_count; i++) {
+        if (!map_is_valid(signature, entry, &entry->maps[i])) {
+            return "a tensor map is not valid, or lacks the facts that it needs";
+        }
+    }
+    return NULL;
+}

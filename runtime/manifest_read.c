@@ -1,0 +1,398 @@
+// Reads a manifest. After the first fault every step does nothing and gives zero, so the code
+// reads like the grammar, and checks once at the end.
+#include "runtime/error.h"
+#include "runtime/host_step.h"
+#include "runtime/manifest.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+// No line of a list is shorter, which bounds what a false count can make the reader allocate.
+#define SHORTEST_LINE 8
+
+typedef struct {
+    pool *memory;
+    const char *at, *end;
+    const char *fault;
+} reader;
+
+static void note_fault(reader *in, const char *fault)
+{
+    in->fault = in->fault ? in->fault : fault;
+}
+
+static bool take(reader *in, const char *text)
+{
+    size_t length = strlen(text);
+    if (in->fault || strncmp(in->at, text, length) != 0) {
+        return false;
+    }
+    in->at += length;
+    return true;
+}
+
+// Takes a space and the word, if they are next.
+static bool take_word(reader *in, const char *word)
+{
+    size_t length = strlen(word);
+    if (in->fault || *in->at != ' ' || strncmp(in->at + 1, word, length) != 0 ||
+        !isspace((unsigned char)in->at[1 + length])) {
+        return false;
+    }
+    in->at += 1 + length;
+    return true;
+}
+
+static void expect_word(reader *in, const char *word)
+{
+    if (!take_word(in, word)) {
+        note_fault(in, "a word is wrong or missing");
+    }
+}
+
+static void end_line(reader *in)
+{
+    if (!take(in, "\n") && !take(in, "\r\n")) {
+        note_fault(in, "a line goes on too long");
+    }
+}
+
+static void next_line(reader *in, const char *word)
+{
+    end_line(in);
+    if (!take(in, "//")) {
+        note_fault(in, "it ends too soon");
+    }
+    expect_word(in, word);
+}
+
+static int hex_digit(char digit)
+{
+    if (digit >= 'a' && digit <= 'f') {
+        return digit - 'a' + 10;
+    }
+    return digit >= '0' && digit <= '9' ? digit - '0' : -1;
+}
+
+static uint64_t read_unsigned(reader *in, uint64_t most)
+{
+    unsigned base = take(in, " 0x") ? 16 : 10;
+    if ((base == 10 && !take(in, " ")) || (unsigned)hex_digit(*in->at) >= base) {
+        note_fault(in, "a number is missing");
+    }
+    uint64_t value = 0;
+    for (; !in->fault && (unsigned)hex_digit(*in->at) < base; in->at++) {
+        if (__builtin_mul_overflow(value, base, &value) ||
+            __builtin_add_overflow(value, hex_digit(*in->at), &value) || value > most) {
+            note_fault(in, "a number is too large");
+        }
+    }
+    return in->fault ? 0 : value;
+}
+
+static int read_int(reader *in, int most)
+{
+    return (int)read_unsigned(in, (uint64_t)most);
+}
+
+static int read_labelled(reader *in, const char *label, int most)
+{
+    expect_word(in, label);
+    return read_int(in, most);
+}
+
+static void *allocate(reader *in, size_t count, size_t size)
+{
+    void *items = in->fault ? NULL : pool_alloc(in->memory, count, size);
+    if (!items) {
+        note_fault(in, "out of memory");
+    }
+    return items;
+}
+
+static const char *read_string(reader *in)
+{
+    size_t length = take(in, " \"") ? strcspn(in->at, "\"\n") : 0;
+    if (in->at[length] != '"') {
+        note_fault(in, "a string is missing or has no end");
+    }
+    char *text = allocate(in, length + 1, 1);
+    for (char *out = text; !in->fault && !take(in, "\""); out++) {
+        if (!take(in, "\\x")) {
+            *out = *in->at++;
+        } else if (hex_digit(in->at[0]) >= 0 && hex_digit(in->at[1]) >= 0) {
+            *out = (char)((hex_digit(in->at[0]) * 16) + hex_digit(in->at[1]));
+            in->at += 2;
+        } else {
+            note_fault(in, "a string has a wrong escape");
+        }
+    }
+    return in->fault ? "" : text;
+}
+
+// The line that starts a list, and room for its items.
+static void *read_list(reader *in, const char *word, int *count, size_t item_size)
+{
+    next_line(in, word);
+    *count = read_int(in, INT_MAX);
+    if (*count > (in->end - in->at) / SHORTEST_LINE) {
+        note_fault(in, "a list is longer than the file");
+    }
+    void *items = allocate(in, (size_t)*count, item_size);
+    *count = items ? *count : 0;
+    return items;
+}
+
+static tile_dtype read_type(reader *in)
+{
+    for (int type = 0; type < DTYPE_COUNT; type++) {
+        if (take_word(in, dtype_table[type].name)) {
+            return (tile_dtype)type;
+        }
+    }
+    note_fault(in, "a type is not known");
+    return TILE_BOOL;
+}
+
+static void read_step(reader *in, host_step *step)
+{
+    next_line(in, "step");
+    int op = 0;
+    while (op < HOST_OP_COUNT && !take_word(in, host_op_table[op].name)) {
+        op++;
+    }
+    if (op == HOST_OP_COUNT) {
+        note_fault(in, "an operation is not known");
+        return;
+    }
+    step->op = (host_op)op;
+    step->type = read_type(in);
+    if (op == HOST_CONSTANT) {
+        step->value = read_unsigned(in, UINT64_MAX);
+    } else if (op == HOST_SCALAR || op == HOST_EXTENT) {
+        step->index = read_int(in, INT_MAX);
+    }
+    for (int i = 0; i < host_op_table[op].operand_count; i++) {
+        step->operands[i] = read_int(in, INT_MAX);
+    }
+}
+
+static void read_param(reader *in, signature_param *param)
+{
+    next_line(in, "param");
+    param->name = read_string(in);
+    int kind = PARAM_SCALAR;
+    while (kind <= PARAM_RESULT && !take_word(in, param_kind_names[kind])) {
+        kind++;
+    }
+    if (kind > PARAM_RESULT) {
+        note_fault(in, "a kind of parameter is not known");
+        return;
+    }
+    param->kind = (param_kind)kind;
+    param->type = read_type(in);
+    param->rank = read_labelled(in, "rank", TILE_MAX_RANK);
+    for (int axis = 0; axis < param->rank; axis++) {
+        param->extents[axis] = read_int(in, INT_MAX);
+        param->extent_texts[axis] = read_string(in);
+    }
+    param->has_value = take_word(in, "value");
+    param->value = param->has_value ? read_unsigned(in, UINT64_MAX) : 0;
+}
+
+static void read_names(reader *in, kernel_signature *kernel)
+{
+    next_line(in, "kernel");
+    kernel->name = read_string(in);
+    kernel->constants =
+        read_list(in, "constants", &kernel->constant_count, sizeof *kernel->constants);
+    for (int i = 0; i < kernel->constant_count; i++) {
+        next_line(in, "constant");
+        kernel->constants[i].name = read_string(in);
+        kernel->constants[i].value = read_string(in);
+    }
+    kernel->extent_names =
+        (const char **)read_list(in, "extents", &kernel->extent_count, sizeof(const char *));
+    for (int i = 0; i < kernel->extent_count; i++) {
+        next_line(in, "extent");
+        kernel->extent_names[i] = read_string(in);
+    }
+}
+
+static void read_signature(reader *in, kernel_signature *kernel)
+{
+    read_names(in, kernel);
+    kernel->steps = read_list(in, "steps", &kernel->step_count, sizeof *kernel->steps);
+    for (int i = 0; i < kernel->step_count; i++) {
+        read_step(in, &kernel->steps[i]);
+    }
+    kernel->params = read_list(in, "params", &kernel->param_count, sizeof *kernel->params);
+    for (int i = 0; i < kernel->param_count; i++) {
+        read_param(in, &kernel->params[i]);
+    }
+    kernel->requirements =
+        read_list(in, "requires", &kernel->requirement_count, sizeof *kernel->requirements);
+    for (int i = 0; i < kernel->requirement_count; i++) {
+        next_line(in, "require");
+        kernel->requirements[i].step = read_int(in, INT_MAX);
+        kernel->requirements[i].text = read_string(in);
+    }
+    kernel->asserts = read_list(in, "asserts", &kernel->assert_count, sizeof *kernel->asserts);
+    for (int i = 0; i < kernel->assert_count; i++) {
+        next_line(in, "assert");
+        kernel->asserts[i].file = read_string(in);
+        kernel->asserts[i].line = read_int(in, INT_MAX);
+        kernel->asserts[i].text = read_string(in);
+    }
+    next_line(in, "grid");
+    kernel->grid_rank = read_labelled(in, "rank", 3);
+    for (int axis = 0; axis < kernel->grid_rank; axis++) {
+        kernel->grid[axis] = read_int(in, INT_MAX);
+    }
+    note_fault(in, in->fault ? NULL : signature_find_fault(kernel));
+}
+
+static void read_facts(reader *in, array_facts *facts)
+{
+    next_line(in, "facts");
+    facts->has_unit_axis = take_word(in, "unit");
+    facts->unit_axis = facts->has_unit_axis ? read_int(in, TILE_MAX_RANK) : 0;
+    facts->aligned = take_word(in, "aligned");
+    facts->round_rows = take_word(in, "round");
+    facts->mappable = take_word(in, "mappable");
+}
+
+static void read_map(reader *in, tensor_map_recipe *map)
+{
+    next_line(in, "map");
+    map->param = read_int(in, INT_MAX);
+    map->swizzle_bytes = read_labelled(in, "swizzle", INT_MAX);
+    map->rank = read_labelled(in, "rank", TENSOR_MAP_MAX_RANK);
+    for (int dimension = 0; dimension < map->rank; dimension++) {
+        map->axes[dimension] = read_int(in, INT_MAX);
+        map->box[dimension] = read_int(in, INT_MAX);
+    }
+}
+
+static void read_entry(reader *in, const kernel_signature *signature, kernel_entry *entry)
+{
+    next_line(in, "entry");
+    entry->symbol = read_string(in);
+    entry->threads = read_labelled(in, "threads", INT_MAX);
+    entry->shared_bytes = read_labelled(in, "shared", INT_MAX);
+    entry->cluster = read_labelled(in, "cluster", INT_MAX);
+    entry->persistent_blocks = read_labelled(in, "persistent", INT_MAX);
+    entry->facts.disjoint = take_word(in, "disjoint");
+    entry->facts.arrays = allocate(in, (size_t)signature->param_count, sizeof(array_facts));
+    for (int i = 0; !in->fault && i < signature->param_count; i++) {
+        if (signature->params[i].kind != PARAM_SCALAR) {
+            read_facts(in, &entry->facts.arrays[i]);
+        }
+    }
+    entry->maps = read_list(in, "maps", &entry->map_count, sizeof *entry->maps);
+    for (int i = 0; i < entry->map_count; i++) {
+        read_map(in, &entry->maps[i]);
+    }
+    note_fault(in, in->fault ? NULL : entry_find_fault(signature, entry));
+}
+
+static void read_kernels(reader *in, manifest *result)
+{
+    result->kernels = read_list(in, "kernels", &result->kernel_count, sizeof *result->kernels);
+    for (int i = 0; i < result->kernel_count; i++) {
+        manifest_kernel *kernel = &result->kernels[i];
+        read_signature(in, &kernel->signature);
+        kernel->entries = read_list(in, "entries", &kernel->entry_count, sizeof *kernel->entries);
+        for (int j = 0; j < kernel->entry_count; j++) {
+            read_entry(in, &kernel->signature, &kernel->entries[j].entry);
+        }
+    }
+}
+
+// The first line from `from` on that starts with `start`, or NULL.
+static const char *find_line(const char *from, const char *start)
+{
+    size_t length = strlen(start);
+    while (from && strncmp(from, start, length) != 0) {
+        from = strchr(from, '\n');
+        from = from ? from + 1 : NULL;
+    }
+    return from;
+}
+
+// The entries' code follows the manifest, in its order.
+static void find_code(reader *in, manifest_entry *entry)
+{
+    const char *start = in->fault ? NULL : find_line(in->at, ENTRY_START);
+    const char *end = start ? find_line(start, ENTRY_END) : NULL;
+    if (end) {
+        in->at = start + strlen(ENTRY_START) - 1;
+    }
+    if (!end || !take_word(in, entry->entry.symbol)) {
+        note_fault(in, "the code of an entry is missing or cut short");
+        return;
+    }
+    entry->code = (text_span){start, (size_t)(end - start)};
+    in->at = end;
+}
+
+static void read_header(reader *in, manifest *result)
+{
+    const char *version = find_line(result->header.start, ".version ");
+    const char *target = find_line(result->header.start, ".target sm_");
+    const char *end = result->header.start + result->header.size;
+    if (!version || !target || version > end || target > end) {
+        note_fault(in, "no .version and .target come before it");
+        return;
+    }
+    char *rest = NULL;
+    unsigned long major = strtoul(version + strlen(".version "), &rest, 10) % 1000;
+    unsigned long minor = *rest == '.' ? strtoul(rest + 1, NULL, 10) % 10 : 0;
+    result->ptx_version = (int)((major * 10) + minor);
+    result->capability = (int)(strtoul(target + strlen(".target sm_"), &rest, 10) % 10000);
+    result->needs_exact_gpu = *rest == 'a';
+}
+
+static tile_status report_fault(const reader *in, const char *text)
+{
+    if (in->memory->failed) {
+        return FAIL_MEMORY();
+    }
+    int line = 1;
+    for (; text < in->at; text++) {
+        line += *text == '\n';
+    }
+    return FAIL(TILE_ERROR_MANIFEST, "the manifest is damaged at line %d: %s", line, in->fault);
+}
+
+tile_status manifest_read(pool *memory, const char *text, size_t size, manifest *result)
+{
+    const char *start = find_line(text, MANIFEST_START);
+    if (!start) {
+        return FAIL(TILE_ERROR_MANIFEST, "there is no manifest, so this is not PTX from tilec");
+    }
+    *result = (manifest){.header = {text, (size_t)(start - text)}};
+    reader in = {memory, start + strlen(MANIFEST_START) - 1, text + size, NULL};
+    int version = read_int(&in, INT_MAX);
+    if (version > MANIFEST_VERSION) {
+        return FAIL(TILE_ERROR_MANIFEST,
+                    "the manifest is of version %d, and this library (" TILE_VERSION
+                    ") reads up to version %d: use a newer libtilert",
+                    version, MANIFEST_VERSION);
+    }
+    read_header(&in, result);
+    read_kernels(&in, result);
+    const char *last_line_end = in.at;
+    next_line(&in, "end");
+    uint64_t checksum = read_unsigned(&in, UINT32_MAX);
+    result->matches_checksum =
+        checksum == manifest_checksum(start, (size_t)(last_line_end - start));
+    for (int i = 0; i < result->kernel_count; i++) {
+        for (int j = 0; j < result->kernels[i].entry_count; j++) {
+            find_code(&in, &result->kernels[i].entries[j]);
+        }
+    }
+    return in.fault ? report_fault(&in, text) : TILE_OK;
+}

@@ -1,0 +1,53 @@
+// Modules and kernels. libtilert makes those from PTX. libtilec makes those from source, which
+// start with the same structs, and brings the operations in which they differ.
+#ifndef RUNTIME_MODULE_H
+#define RUNTIME_MODULE_H
+
+#include "runtime/bind.h"
+#include "runtime/error.h"
+#include "runtime/variant.h"
+
+typedef struct {
+    tile_status (*specialize)(tile_kernel *kernel, const tile_define *defines, int count,
+                              tile_kernel **specialized);
+    // For a generic kernel, after bind_arrange.
+    tile_status (*instantiate)(tile_kernel *kernel, const binding *bound, tile_kernel **instance);
+    // May be NULL. After bind_launch: the generic kernel that tuning found best for such arguments
+    // to `instance`, or NULL to keep that.
+    tile_kernel *(*find_tuned)(tile_kernel *instance, const binding *bound,
+                               const tile_device_info *device);
+    // After bind_launch.
+    tile_status (*find_variant)(tile_kernel *instance, const binding *bound,
+                                const tile_device_info *device, kernel_variant **variant);
+    void (*free)(tile_module *module);
+} module_operations;
+
+struct tile_module {
+    const module_operations *operations;
+    tile_kernel **kernels;
+    int kernel_count;
+    int own_kernel_count; // those at the start of the list, which are not imported
+};
+
+struct tile_kernel {
+    tile_module *module;
+    tile_signature described;
+    const kernel_signature *signature; // NULL while it is generic
+    kernel_variant *variants;          // for a kernel from PTX
+    int variant_count;
+};
+
+// bind_arrange, and then the instance that the arguments decide.
+static inline tile_status kernel_arrange(tile_kernel *kernel, const tile_arg *args, int count,
+                                         binding *bound, tile_kernel **instance)
+{
+    if (!kernel) {
+        return FAIL(TILE_ERROR_USAGE, "the kernel is NULL");
+    }
+    TRY(bind_arrange(bound, &kernel->described, args, count));
+    *instance = kernel;
+    return kernel->signature ? TILE_OK
+                             : kernel->module->operations->instantiate(kernel, bound, instance);
+}
+
+#endif

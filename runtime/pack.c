@@ -1,0 +1,123 @@
+#include "runtime/pack.h"
+
+#include "runtime/error.h"
+
+#include <inttypes.h>
+
+#define MAP_STRIDE_BYTES 16
+#define MAP_STRIDE_LIMIT ((uint64_t)1 << 40)
+
+// Floats and i32 keep their types, which TMA's atomic adds need.
+static const unsigned map_types[DTYPE_COUNT] = {
+    [TILE_BOOL] = MAP_U8, [TILE_I8] = MAP_U8,     [TILE_I16] = MAP_U16,   [TILE_I32] = MAP_I32,
+    [TILE_I64] = MAP_U64, [TILE_U8] = MAP_U8,     [TILE_U16] = MAP_U16,   [TILE_U32] = MAP_U32,
+    [TILE_U64] = MAP_U64, [TILE_F16] = MAP_F16,   [TILE_BF16] = MAP_BF16, [TILE_F32] = MAP_F32,
+    [TILE_F64] = MAP_F64, [TILE_F8E4M3] = MAP_U8, [TILE_F8E5M2] = MAP_U8, [TILE_TF32] = MAP_F32,
+};
+
+static unsigned map_swizzle(int bytes)
+{
+    if (bytes < 64) {
+        return bytes ? MAP_SWIZZLE_32 : MAP_SWIZZLE_NONE;
+    }
+    return bytes == 64 ? MAP_SWIZZLE_64 : MAP_SWIZZLE_128;
+}
+
+// An axis of extent 1 may have any stride, but a map needs a legal one.
+static uint64_t stride_after(uint64_t extent, uint64_t stride)
+{
+    if (stride >= (MAP_STRIDE_LIMIT - MAP_STRIDE_BYTES) / extent) {
+        return MAP_STRIDE_BYTES;
+    }
+    return ((extent * stride) + MAP_STRIDE_BYTES - 1) / MAP_STRIDE_BYTES * MAP_STRIDE_BYTES;
+}
+
+// Drivers up to CUDA 13.1 set a bit that CUTLASS clears for arrays under 128 KiB, so this does too.
+static void mend_small_map(const tile_device_info *device, byte_range range, cuda_tensor_map *map)
+{
+    if (device->driver_version <= 13010 && range.end - range.first < (size_t)128 * 1024) {
+        map->words[1] &= ~((uint64_t)1 << 21);
+    }
+}
+
+static tile_status encode_map(const gpu_context *context, const binding *bound,
+                              const tensor_map_recipe *recipe, cuda_tensor_map *map)
+{
+    static const uint32_t element_steps[TENSOR_MAP_MAX_RANK] = {1, 1, 1, 1, 1};
+    const tile_arg *array = bound->args[recipe->param];
+    uint64_t bytes = (uint64_t)dtype_bytes(array->type);
+    uint64_t extents[TENSOR_MAP_MAX_RANK];
+    uint64_t strides[TENSOR_MAP_MAX_RANK] = {bytes};
+    uint32_t box[TENSOR_MAP_MAX_RANK];
+    for (int dimension = 0; dimension < recipe->rank; dimension++) {
+        int axis = recipe->axes[dimension];
+        extents[dimension] = (uint64_t)array->shape[axis];
+        box[dimension] = (uint32_t)recipe->box[dimension];
+        if (dimension > 0) {
+            strides[dimension] = array->shape[axis] > 1
+                                     ? (uint64_t)array->strides[axis] * bytes
+                                     : stride_after(extents[dimension - 1], strides[dimension - 1]);
+        }
+    }
+    TRY(CUDA_CALL(context->driver, cuTensorMapEncodeTiled, map, map_types[array->type],
+                  (uint32_t)recipe->rank, array->value.data, extents, strides + 1, box,
+                  element_steps, MAP_NOT_INTERLEAVED, map_swizzle(recipe->swizzle_bytes),
+                  MAP_PROMOTE_128, MAP_PAD_ZERO));
+    mend_small_map(context->device, bound->ranges[recipe->param], map);
+    return TILE_OK;
+}
+
+static int pack_words(const binding *bound, const loaded_variant *loaded, uint64_t *words)
+{
+    const kernel_signature *signature = bound->signature;
+    int count = 0;
+    for (int i = 0; i < signature->param_count; i++) {
+        if (signature->params[i].kind == PARAM_SCALAR) {
+            words[count++] = bound->scalars[i];
+            continue;
+        }
+        const tile_arg *array = bound->args[i];
+        words[count++] = (uintptr_t)array->value.data;
+        for (int axis = 0; axis < array->rank; axis++) {
+            // A stride that the facts ignored must not misalign even an address that is masked.
+            words[count++] = array->shape[axis] > 1 ? (uint64_t)array->strides[axis] : 0;
+        }
+    }
+    for (int i = 0; i < signature->extent_count; i++) {
+        words[count++] = (uint64_t)bound->extents[i];
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        words[count++] = (uint64_t)bound->grid[axis];
+    }
+    if (loaded->asserts) {
+        words[count++] = loaded->assert_address;
+    }
+    return count;
+}
+
+tile_status pack_launch(const binding *bound, const kernel_variant *variant,
+                        const loaded_variant *loaded, packed_launch *packed)
+{
+    const kernel_entry *entry = variant->entry;
+    int64_t clusters =
+        bound->block_count < loaded->most_clusters ? bound->block_count : loaded->most_clusters;
+    if (clusters * entry->cluster > MAX_GRID_BLOCKS) {
+        return FAIL(TILE_ERROR_SHAPE,
+                    "%s: each block takes %d of the GPU's, so %" PRId64 " blocks are too many",
+                    bound->signature->name, entry->cluster, clusters);
+    }
+    packed->function = loaded->function;
+    packed->blocks = (unsigned)(clusters * entry->cluster);
+    packed->threads = (unsigned)entry->threads;
+    packed->shared_bytes = (unsigned)entry->shared_bytes;
+
+    int count = pack_words(bound, loaded, packed->words);
+    for (int i = 0; i < count; i++) {
+        packed->parameters[i] = &packed->words[i];
+    }
+    for (int i = 0; i < entry->map_count; i++) {
+        TRY(encode_map(loaded->context, bound, &entry->maps[i], &packed->maps[i]));
+        packed->parameters[count + i] = &packed->maps[i];
+    }
+    return TILE_OK;
+}

@@ -1,0 +1,175 @@
+// Modules from PTX.
+#include "runtime/describe.h"
+#include "runtime/facts.h"
+#include "runtime/file.h"
+#include "runtime/module.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_PTX_BYTES ((size_t)1 << 30)
+
+typedef struct {
+    tile_module base;
+    pool memory;
+    manifest file;
+} ptx_module;
+
+// So that `2` is `2.0`, and `0x80` is `128`.
+static bool same_value(const char *a, const char *b)
+{
+    if (strcmp(a, b) == 0) {
+        return true;
+    }
+    char *a_end = NULL;
+    char *b_end = NULL;
+    bool same_number = strtold(a, &a_end) == strtold(b, &b_end);
+    return same_number && *a && *b && !*a_end && !*b_end;
+}
+
+static tile_status check_define(const tile_signature *signature, const tile_define *define)
+{
+    for (int i = 0; i < signature->constant_count; i++) {
+        const tile_define *constant = &signature->constants[i];
+        if (strcmp(constant->name, define->name) != 0) {
+            continue;
+        }
+        if (same_value(constant->value, define->value)) {
+            return TILE_OK;
+        }
+        return FAIL(TILE_ERROR_UNSUPPORTED, "%s was compiled with %s = %s; %s needs its source",
+                    signature->name, constant->name, constant->value, define->value);
+    }
+    if (strcmp(define->name, "warps") == 0 || strcmp(define->name, "stages") == 0) {
+        return FAIL(TILE_ERROR_UNSUPPORTED, "%s is already compiled; setting %s needs its source",
+                    signature->name, define->name);
+    }
+    return FAIL(TILE_ERROR_NOT_FOUND, "no compile-time parameter is called %s in %s", define->name,
+                signature->text);
+}
+
+static tile_status specialize(tile_kernel *kernel, const tile_define *defines, int count,
+                              tile_kernel **specialized)
+{
+    for (int i = 0; i < count; i++) {
+        TRY(check_define(&kernel->described, &defines[i]));
+    }
+    *specialized = kernel;
+    return TILE_OK;
+}
+
+static tile_status find_variant(tile_kernel *kernel, const binding *bound,
+                                const tile_device_info *device, kernel_variant **variant)
+{
+    (void)device;
+    for (int i = 0; i < kernel->variant_count; i++) {
+        if (facts_hold(bound, &kernel->variants[i].entry->facts)) {
+            *variant = &kernel->variants[i];
+            return TILE_OK;
+        }
+    }
+    return FAIL(TILE_ERROR_UNSUPPORTED,
+                "%s: the PTX was made for arrays with other strides or alignment, and has no "
+                "general entry",
+                kernel->described.name);
+}
+
+static void free_module(tile_module *base)
+{
+    for (int i = 0; i < base->kernel_count; i++) {
+        for (int j = 0; j < base->kernels[i]->variant_count; j++) {
+            variant_unload(&base->kernels[i]->variants[j]);
+        }
+    }
+    ptx_module *module = (ptx_module *)base;
+    pool_free(&module->memory);
+    free(module);
+}
+
+static const module_operations ptx_operations = {
+    .specialize = specialize,
+    .find_variant = find_variant,
+    .free = free_module,
+};
+
+static tile_status add_kernel(ptx_module *module, const manifest_kernel *source)
+{
+    tile_kernel *kernel = POOL_NEW(&module->memory, tile_kernel, 1);
+    kernel_variant *variants = POOL_NEW(&module->memory, kernel_variant, source->entry_count);
+    if (!kernel || !variants) {
+        return FAIL_MEMORY();
+    }
+    *kernel = (tile_kernel){
+        .module = &module->base,
+        .signature = &source->signature,
+        .variants = variants,
+        .variant_count = source->entry_count,
+    };
+    for (int i = 0; i < source->entry_count; i++) {
+        variants[i].file = &module->file;
+        variants[i].signature = &source->signature;
+        variants[i].entry = &source->entries[i].entry;
+        variants[i].code = source->entries[i].code;
+        pthread_mutex_init(&variants[i].loading, NULL);
+    }
+    module->base.kernels[module->base.kernel_count++] = kernel;
+    describe_signature(&module->memory, &source->signature, &kernel->described);
+    return module->memory.failed ? FAIL_MEMORY() : TILE_OK;
+}
+
+static tile_status read_module(ptx_module *module, const char *ptx, size_t size)
+{
+    const char *text = pool_string(&module->memory, ptx, size);
+    if (!text) {
+        return FAIL_MEMORY();
+    }
+    TRY(manifest_read(&module->memory, text, size, &module->file));
+    if (!module->file.matches_checksum) {
+        return FAIL(TILE_ERROR_MANIFEST, "the manifest is damaged: its checksum does not match");
+    }
+    module->base.kernels = POOL_NEW(&module->memory, tile_kernel *, module->file.kernel_count);
+    if (!module->base.kernels) {
+        return FAIL_MEMORY();
+    }
+    for (int i = 0; i < module->file.kernel_count; i++) {
+        TRY(add_kernel(module, &module->file.kernels[i]));
+    }
+    return TILE_OK;
+}
+
+tile_status tile_module_load(const char *ptx, size_t size, tile_module **loaded)
+{
+    if (!ptx || !loaded) {
+        return FAIL(TILE_ERROR_USAGE, "tile_module_load: an argument is NULL");
+    }
+    *loaded = NULL;
+    ptx_module *module = calloc(1, sizeof *module);
+    if (!module) {
+        return FAIL_MEMORY();
+    }
+    module->base.operations = &ptx_operations;
+    tile_status status = read_module(module, ptx, size);
+    if (status) {
+        free_module(&module->base);
+        return status;
+    }
+    *loaded = &module->base;
+    return TILE_OK;
+}
+
+tile_status tile_module_load_file(const char *path, tile_module **loaded)
+{
+    if (!path || !loaded) {
+        return FAIL(TILE_ERROR_USAGE, "tile_module_load_file: an argument is NULL");
+    }
+    *loaded = NULL;
+    char *text = NULL;
+    size_t size = 0;
+    int error = file_read(path, MAX_PTX_BYTES, &text, &size);
+    if (error) {
+        return file_error("read", path, error);
+    }
+    tile_status status = tile_module_load(text, size, loaded);
+    free(text);
+    return status ? FAIL(status, "%s: %s", path, tile_last_error()) : TILE_OK;
+}

@@ -1,0 +1,38 @@
+// Where in memory the elements of an array lie.
+#ifndef RUNTIME_STRIDES_H
+#define RUNTIME_STRIDES_H
+
+#include "runtime/dtype.h"
+
+#include <tile/args.h>
+
+// The bytes from `first` up to `end`; none for an empty array.
+typedef struct {
+    uintptr_t first, end;
+} byte_range;
+
+// The same elements, in the order of memory: strides are positive or zero and ascending, no extent
+// is 1, and axes that continue each other are one.
+typedef struct {
+    int rank;
+    int64_t shape[TILE_MAX_RANK], strides[TILE_MAX_RANK];
+} sorted_axes;
+
+static inline bool array_is_empty(const tile_arg *array)
+{
+    for (int axis = 0; axis < array->rank; axis++) {
+        if (array->shape[axis] == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// False if the array reaches further than any memory does. The other two need that to be true.
+bool array_find_range(const tile_arg *array, byte_range *range);
+// These two are for an array that is not empty.
+sorted_axes array_sort_axes(const tile_arg *array);
+// Whether two elements share an address, or lie in such a tangle that it cannot soon be told.
+bool array_overlaps_itself(const tile_arg *array);
+
+#endif

@@ -202,6 +202,18 @@ static void show_message(renderer *render, source_span span, const char *label, 
     }
 }
 
+static void show_notes(renderer *render, const diagnostic *message, bool helps)
+{
+    const char *bare_label = helps ? "      = help" : "      = note";
+    for (int i = 0; i < message->note_count; i++) {
+        const diagnostic_note *note = &message->notes[i];
+        if (note->is_help == helps) {
+            show_message(render, note->span, note->span.start ? "note" : bare_label, CYAN,
+                         note->text);
+        }
+    }
+}
+
 static bool show_all(compilation *context, void *data)
 {
     renderer *render = data;
@@ -209,12 +221,8 @@ static bool show_all(compilation *context, void *data)
         const diagnostic *message = &context->diagnostics[i];
         show_message(render, message->span, message->is_error ? "error" : "warning",
                      message->is_error ? RED : YELLOW, message->text);
-        for (int j = 0; j < message->note_count; j++) {
-            const diagnostic_note *note = &message->notes[j];
-            const char *bare_label = note->is_help ? "      = help" : "      = note";
-            show_message(render, note->span, note->span.start ? "note" : bare_label, CYAN,
-                         note->text);
-        }
+        show_notes(render, message, true);
+        show_notes(render, message, false);
     }
     if (context->omitted_count) {
         text_printf(&render->out, "note: further messages are not shown\n");

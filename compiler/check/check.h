@@ -22,6 +22,7 @@ typedef struct {
     const char *name;
     param_kind kind;
     int rank;
+    const char *extent_texts[TILE_MAX_RANK];
     bool has_value;        // a scalar's default, or a result's fill
     const char *type_name; // as written: perhaps a compile-time parameter
 } outline_param;
@@ -39,7 +40,7 @@ typedef struct {
     const char **extent_names; // the run-time extents that have names
     int extent_count;
     bool has_tuning;
-    const ast_program *program;
+    const struct program_scope *scope;
     const struct ast_item *item;
 } kernel_outline;
 
@@ -75,8 +76,8 @@ typedef struct {
 bool check_definitions(compilation *context, const kernel_outline *kernels, int count,
                        const check_options *options);
 
-// The next three need the compilation that parsed the program, and give NULL after reporting an
-// error. Errors of earlier calls do not affect them.
+// The next three give NULL after reporting an error. They only read the program and the outline,
+// so each may have a compilation of its own whose `files` start with those of the parsing one.
 
 // The instance's unoptimised IR, with its signature.
 ir_kernel *check_kernel(compilation *context, const kernel_outline *kernel,

@@ -1,0 +1,102 @@
+// From the scalar IR of a signature to the steps that the launcher evaluates.
+#include "compiler/check/checker.h"
+
+static const struct {
+    ir_op op;
+    host_op host;
+} host_ops[] = {
+    {IR_CONSTANT, HOST_CONSTANT},
+    {IR_PARAM, HOST_SCALAR},
+    {IR_EXTENT, HOST_EXTENT},
+    {IR_CAST, HOST_CAST},
+    {IR_ADD, HOST_ADD},
+    {IR_SUB, HOST_SUB},
+    {IR_MUL, HOST_MUL},
+    {IR_DIV, HOST_DIV},
+    {IR_MOD, HOST_MOD},
+    {IR_CDIV, HOST_CDIV},
+    {IR_MIN, HOST_MIN},
+    {IR_MAX, HOST_MAX},
+    {IR_NEG, HOST_NEG},
+    {IR_ABS, HOST_ABS},
+    {IR_NEXT_POW2, HOST_NEXT_POW2},
+    {IR_SHL, HOST_SHL},
+    {IR_SHR, HOST_SHR},
+    {IR_AND, HOST_AND},
+    {IR_OR, HOST_OR},
+    {IR_XOR, HOST_XOR},
+    {IR_NOT, HOST_NOT},
+    {IR_EQ, HOST_EQ},
+    {IR_NE, HOST_NE},
+    {IR_LT, HOST_LT},
+    {IR_LE, HOST_LE},
+    {IR_SELECT, HOST_SELECT},
+};
+
+static bool find_host_op(const ir_inst *inst, host_op *found)
+{
+    for (size_t i = 0; i < sizeof host_ops / sizeof *host_ops; i++) {
+        if (host_ops[i].op == inst->op) {
+            *found = host_ops[i].host;
+            return inst->results[0]->type.rank == 0;
+        }
+    }
+    return false;
+}
+
+static bool is_needed(const ir_inst *inst, const bool *needed)
+{
+    return ir_has_flag(inst, OP_EFFECT | OP_CONTROL) || needed[inst->results[0]->id];
+}
+
+static bool translate_region(checker *check, const ir_region *region, const bool *needed,
+                             int *steps)
+{
+    kernel_signature *signature = check->signature;
+    IR_FOR_EACH (inst, region) {
+        host_step step = {.index = inst->index, .value = inst->bits};
+        if (!is_needed(inst, needed)) {
+            continue;
+        }
+        if (!find_host_op(inst, &step.op)) {
+            fail(check, inst->span, "the launcher cannot compute this");
+            report_help(check->context,
+                        "extents, `grid` and `require` take scalar parameters, extents and "
+                        "constants, with operators, casts, `min`, `max`, `abs`, `cdiv`, "
+                        "`next_pow2` and `where`");
+            return false;
+        }
+        step.type = inst->results[0]->type.element;
+        for (int i = 0; i < inst->operand_count; i++) {
+            step.operands[i] = steps[inst->operands[i]->id];
+        }
+        steps[inst->results[0]->id] = signature->step_count;
+        ARENA_PUSH(check->memory, signature->steps, signature->step_count, step);
+    }
+    return true;
+}
+
+void translate_for_host(checker *check, ir_region *clauses, const host_root *roots, int count)
+{
+    ir_region *regions[] = {check->kernel->body, clauses};
+    region_flatten(check, regions[0]);
+    region_flatten(check, regions[1]);
+    bool *needed = ARENA_NEW(check->memory, bool, check->kernel->value_count);
+    int *steps = ARENA_NEW(check->memory, int, check->kernel->value_count);
+    for (int i = 0; i < count; i++) {
+        needed[roots[i].source->id] = true;
+    }
+    for (int which = 1; which >= 0; which--) {
+        IR_FOR_EACH_REVERSE (inst, regions[which]) {
+            for (int i = 0; i < inst->operand_count && is_needed(inst, needed); i++) {
+                needed[inst->operands[i]->id] = true;
+            }
+        }
+    }
+    if (translate_region(check, regions[0], needed, steps) &&
+        translate_region(check, regions[1], needed, steps)) {
+        for (int i = 0; i < count; i++) {
+            *roots[i].step = steps[roots[i].source->id];
+        }
+    }
+}

@@ -1,0 +1,230 @@
+// What a program's declarations say before any kernel is instantiated.
+#include "compiler/check/checker.h"
+
+#include <string.h>
+
+// Meanwhile a kernel's names are variables that hold only what they are: a compile-time parameter
+// its number, and the rest `none`.
+static const value RUN_TIME = {.kind = VALUE_NONE};
+
+const ast_node **list_param_nodes(arena *memory, const ast_item *kernel)
+{
+    int count = ast_count(kernel->params) + ast_count(kernel->results);
+    const ast_node **nodes = ARENA_NEW(memory, const ast_node *, count);
+    const ast_node **next = nodes;
+    for (const ast_node *node = kernel->params; node; node = node->next) {
+        *next++ = node;
+    }
+    for (const ast_node *node = kernel->results; node; node = node->next) {
+        *next++ = node;
+    }
+    return nodes;
+}
+
+static void declare_once(checker *check, const ast_node *node, value content)
+{
+    int earlier = variable_find(check, node->name);
+    if (earlier >= 0) {
+        fail(check, node->span, "`%s` is declared twice", node->name->text);
+        report_note(check->context, variable_at(check, earlier)->span, "the other is here");
+    }
+    variable_declare(check, node->name, node->span, content);
+}
+
+static outline_param outline_of_param(checker *check, const ast_node *node, bool is_result)
+{
+    outline_param param = {node->name->text, PARAM_SCALAR, .has_value = node->third != NULL,
+                           .type_name = node->first->name->text};
+    bool is_mut = node->flags & AST_IS_MUT;
+    if (node->second) {
+        param.kind = is_mut ? PARAM_MUT : PARAM_INPUT;
+        param.kind = is_result ? PARAM_RESULT : param.kind;
+        param.rank = ast_count(node->second->first);
+        const ast_node *extent = node->second->first;
+        bool fits = check_rank(check, node->second->span, param.rank);
+        for (int axis = 0; fits && extent; axis++, extent = extent->next) {
+            param.extent_texts[axis] = source_excerpt(check->context, extent->span);
+        }
+    }
+    if (node->flags & AST_IS_TILE) {
+        fail(check, node->span, "a kernel takes arrays and scalars; `tile` is for an `extern fn`");
+    } else if (!node->second && (is_result || is_mut)) {
+        fail(check, node->span, "%s must be an array", is_result ? "a result" : "what is `mut`");
+        report_help(check->context,
+                    "one value is an array of rank 0, `%s[]`, written with `%s[] = x;`",
+                    param.type_name, param.name);
+    } else if (node->second && node->third && !is_result) {
+        fail(check, node->third->span, "only a scalar has a default, and only a result a fill");
+    }
+    return param;
+}
+
+static void note_source(checker *check, kernel_outline *kernel, const ast_node *node,
+                        constant_source source)
+{
+    int index = node->kind == AST_NAME ? variable_find(check, node->name) : -1;
+    if (index >= 0 && variable_at(check, index)->content.kind == VALUE_INTEGER) {
+        outline_constant *constant = &kernel->constants[variable_at(check, index)->content.integer];
+        ARENA_PUSH(check->memory, constant->sources, constant->source_count, source);
+    }
+}
+
+static bool names_only_constants(checker *check, const ast_node *list)
+{
+    for (const ast_node *node = list; node; node = node->next) {
+        if (node->kind == AST_NAME) {
+            int index = variable_find(check, node->name);
+            if (index < 0 ? !is_global(check, node->name)
+                          : variable_at(check, index)->content.kind != VALUE_INTEGER) {
+                return false;
+            }
+        } else if (ast_has_children(node) && (!names_only_constants(check, node->first) ||
+                                              !names_only_constants(check, node->second))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// The name that an extent might declare: the whole of it or, with `offset`, in `NAME + constant`.
+static const ast_node *extent_name(checker *check, const ast_node *extent, bool offset)
+{
+    if (offset) {
+        bool is_sum = extent->kind == AST_CHAIN && extent->second == extent->third &&
+                      extent->second->op == OPERATOR_ADD;
+        if (!is_sum || !names_only_constants(check, extent->second)) {
+            return NULL;
+        }
+        extent = extent->first;
+    }
+    return extent->kind == AST_NAME && !symbol_is(extent->name, "_") ? extent : NULL;
+}
+
+static void declare_extents(checker *check, kernel_outline *kernel, const ast_node *param,
+                            bool offset)
+{
+    for (const ast_node *extent = param->second->first; extent; extent = extent->next) {
+        const ast_node *name = extent_name(check, extent, offset);
+        if (!name || variable_find(check, name->name) >= 0) {
+            continue;
+        }
+        const ast_item *own = find_own_item(check, name->name);
+        if (!own || own->kind != ITEM_CONST) {
+            variable_declare(check, name->name, name->span, RUN_TIME);
+            ARENA_PUSH(check->memory, kernel->extent_names, kernel->extent_count, name->name->text);
+        }
+    }
+}
+
+static void outline_params(checker *check, kernel_outline *kernel)
+{
+    const ast_node **nodes = list_param_nodes(check->memory, kernel->item);
+    int input_count = ast_count(kernel->item->params);
+    kernel->param_count = input_count + ast_count(kernel->item->results);
+    kernel->params = ARENA_NEW(check->memory, outline_param, kernel->param_count);
+    for (int i = 0; i < kernel->param_count; i++) {
+        kernel->params[i] = outline_of_param(check, nodes[i], i >= input_count);
+        declare_once(check, nodes[i], RUN_TIME);
+        if (nodes[i]->second) {
+            note_source(check, kernel, nodes[i]->first, (constant_source){i, -1});
+            int axis = 0;
+            for (const ast_node *extent = nodes[i]->second->first; extent; extent = extent->next) {
+                note_source(check, kernel, extent, (constant_source){i, axis++});
+            }
+        }
+    }
+    // Whole names go first, since whether `A + B` declares A depends on what B is.
+    for (int offset = 0; offset < 2; offset++) {
+        for (int i = 0; i < kernel->param_count; i++) {
+            if (nodes[i]->second) {
+                declare_extents(check, kernel, nodes[i], offset);
+            }
+        }
+    }
+}
+
+static kernel_outline outline_of_kernel(checker *check, const ast_item *item)
+{
+    kernel_outline kernel = {item->name->text, item->span, .is_imported = item->module->index > 0,
+                             .scope = check->scope, .item = item};
+    for (const ast_node *node = item->attributes; node; node = node->next) {
+        kernel.has_tuning |= symbol_is(node->first->name, "tune");
+    }
+    for (const ast_node *node = item->constants; node; node = node->next) {
+        outline_constant constant = {.name = node->name->text};
+        if (node->first) {
+            constant.default_text = source_excerpt(check->context, node->first->span);
+        }
+        declare_once(check, node, value_integer(kernel.constant_count));
+        ARENA_PUSH(check->memory, kernel.constants, kernel.constant_count, constant);
+    }
+    outline_params(check, &kernel);
+    return kernel;
+}
+
+const kernel_outline *check_outline(compilation *context, const ast_program *program, int *count)
+{
+    checker check;
+    checker_start(&check, context, scope_new(context, program));
+    declare_items(&check);
+    kernel_outline *kernels = ARENA_NEW(&context->memory, kernel_outline, 1);
+    *count = 0;
+    for (int i = 0; i < program->module_count - 1; i++) {
+        for (int j = 0; j < program->modules[i]->item_count; j++) {
+            const ast_item *item = program->modules[i]->items[j];
+            frame own;
+            frame_enter(&check, &own, item, (source_span){0});
+            if (item->kind == ITEM_KERNEL) {
+                kernel_outline outline = outline_of_kernel(&check, item);
+                ARENA_PUSH(&context->memory, kernels, *count, outline);
+            } else {
+                for (const ast_node *node = item->params; node; node = node->next) {
+                    declare_once(&check, node, RUN_TIME);
+                }
+            }
+            frame_leave(&check);
+            if (item->kind == ITEM_EXTERN) {
+                check_extern_declaration(&check, item);
+            }
+        }
+    }
+    *count = has_failed(&check) ? 0 : *count;
+    return has_failed(&check) ? NULL : kernels;
+}
+
+static void list_kernels(compilation *context, const kernel_outline *kernels, int count)
+{
+    text_buffer names = {.memory = &context->memory};
+    for (int i = 0; i < count; i++) {
+        text_printf(&names, "%s%s", i ? ", " : "", kernels[i].name);
+    }
+    report_help(context, "name one with `--kernel`: %s", text_string(&names));
+}
+
+const kernel_outline *check_find_kernel(compilation *context, const kernel_outline *kernels,
+                                        int count, const char *name)
+{
+    int own_count = 0;
+    for (int i = 0; i < count; i++) {
+        own_count += !kernels[i].is_imported;
+        if (name && !strcmp(kernels[i].name, name)) {
+            return &kernels[i];
+        }
+    }
+    if (!name && (own_count == 1 || count == 1)) {
+        return kernels;
+    }
+    source_span nowhere = {0};
+    const char *file = context->files[0]->name;
+    if (!count) {
+        report_error(context, nowhere, "%s has no kernel", file);
+        return NULL;
+    }
+    if (name) {
+        report_error(context, nowhere, "%s has no kernel `%s`", file, name);
+    } else {
+        report_error(context, nowhere, "%s has several kernels", file);
+    }
+    list_kernels(context, kernels, count);
+    return NULL;
+}

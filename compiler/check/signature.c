@@ -1,0 +1,186 @@
+// A kernel's parameters, extents, grid and requirements. Their expressions are checked like any
+// others, and the IR that they make is then translated for the host.
+#include "compiler/check/checker.h"
+
+typedef struct {
+    checker *check;
+    const kernel_outline *outline;
+    const ast_node **nodes; // of the parameters and results
+    host_root *roots;
+    int root_count;
+} header;
+
+static void add_root(header *head, value number, int *step)
+{
+    if (!is_poison(number)) {
+        host_root root = {emit_value(head->check, number), step};
+        ARENA_PUSH(head->check->memory, head->roots, head->root_count, root);
+    }
+}
+
+static value emit_leaf(checker *check, ir_op op, int index, tile_dtype type)
+{
+    ir_inst *inst = ir_build(&check->builder, op, NULL, 0);
+    inst->index = index;
+    return value_tile(ir_add_result(check->kernel, inst, ir_scalar_type(type)));
+}
+
+static value add_extent(checker *check, const char *name)
+{
+    kernel_signature *signature = check->signature;
+    ARENA_PUSH(check->memory, signature->extent_names, signature->extent_count, name);
+    return emit_leaf(check, IR_EXTENT, signature->extent_count - 1, TILE_I64);
+}
+
+// Types come first, since a parameter or an extent may have a type's name.
+static bool declare_types(header *head)
+{
+    checker *check = head->check;
+    kernel_signature *signature = check->signature;
+    signature->param_count = head->outline->param_count;
+    signature->params = ARENA_NEW(check->memory, signature_param, signature->param_count);
+    bool is_sound = true;
+    for (int i = 0; i < signature->param_count; i++) {
+        const outline_param *declared = &head->outline->params[i];
+        signature_param *param = &signature->params[i];
+        *param = (signature_param){declared->name, declared->kind, .rank = declared->rank};
+        is_sound &= expect_type(check, evaluate(check, head->nodes[i]->first), &param->type);
+    }
+    return is_sound;
+}
+
+static void declare_scalars_and_extents(header *head)
+{
+    checker *check = head->check;
+    for (int i = 0; i < check->signature->param_count; i++) {
+        const signature_param *param = &check->signature->params[i];
+        const ast_node *node = head->nodes[i];
+        focus(check, node->span);
+        if (param->kind == PARAM_SCALAR) {
+            variable_declare(check, node->name, node->span,
+                             emit_leaf(check, IR_PARAM, i, param->type));
+        }
+    }
+    focus(check, head->outline->span);
+    for (int i = 0; i < head->outline->extent_count; i++) {
+        const char *text = head->outline->extent_names[i];
+        variable_declare(check, known_symbol(check, text), head->outline->span,
+                         add_extent(check, text));
+    }
+}
+
+// An extent of an array or of the grid, as `int`.
+static value evaluate_extent(checker *check, const ast_node *node)
+{
+    value extent = evaluate(check, node);
+    focus(check, node->span);
+    exact_int number = 0;
+    if (!is_scalar(extent) || !is_integer(extent)) {
+        return fail_expected(check, extent, "a scalar integer as an extent");
+    }
+    if (get_integer(extent, &number) && (number < 0 || number > MAX_ARRAY_EXTENT)) {
+        return fail(check, node->span, "an extent is from 0 to 2^48, not %s",
+                    value_text(check->memory, extent));
+    }
+    return convert_index(check, extent);
+}
+
+static void declare_array(header *head, int index)
+{
+    checker *check = head->check;
+    signature_param *param = &check->signature->params[index];
+    const ast_node *node = head->nodes[index];
+    value extents[TILE_MAX_RANK];
+    bool is_sound = true;
+    int axis = 0;
+    for (const ast_node *extent = node->second->first; extent; extent = extent->next, axis++) {
+        bool is_unnamed = extent->kind == AST_NAME && symbol_is(extent->name, "_");
+        extents[axis] = is_unnamed ? add_extent(check, "_") : evaluate_extent(check, extent);
+        param->extent_texts[axis] = head->outline->params[index].extent_texts[axis];
+        add_root(head, extents[axis], &param->extents[axis]);
+        is_sound &= !is_poison(extents[axis]);
+    }
+    variable_declare(check, node->name, node->span,
+                     is_sound ? view_of_param(check, index, extents) : POISON);
+}
+
+static void declare_default(header *head, int index)
+{
+    checker *check = head->check;
+    signature_param *param = &check->signature->params[index];
+    const ast_node *given = head->nodes[index]->third;
+    if (given) {
+        value held = convert_held(check, evaluate_constant(check, given), param->type);
+        param->has_value = true;
+        param->value = held.bits;
+    }
+}
+
+static void declare_grid(header *head, const ast_node *clause)
+{
+    checker *check = head->check;
+    kernel_signature *signature = check->signature;
+    int count = ast_count(clause->second);
+    if (signature->grid_rank) {
+        fail(check, clause->span, "a kernel has only one `grid`");
+    } else if (count < 1 || count > 3) {
+        fail(check, clause->span, "a grid has 1 to 3 axes, not %d", count);
+    } else {
+        for (const ast_node *axis = clause->second; axis; axis = axis->next) {
+            add_root(head, evaluate_extent(check, axis), &signature->grid[signature->grid_rank++]);
+        }
+    }
+}
+
+static void declare_requirements(header *head, const ast_node *clause)
+{
+    checker *check = head->check;
+    kernel_signature *signature = check->signature;
+    for (const ast_node *node = clause->second; node; node = node->next) {
+        signature_require *added = &signature->requirements[signature->requirement_count++];
+        added->text = source_excerpt(check->context, node->span);
+        add_root(head, evaluate_condition(check, node), &added->step);
+    }
+}
+
+// The body needs nothing of these, so their IR goes into `aside`.
+static void declare_clauses(header *head, ir_region *aside)
+{
+    checker *check = head->check;
+    const ast_node *clauses = head->outline->item->clauses;
+    int count = 0;
+    for (const ast_node *clause = clauses; clause; clause = clause->next) {
+        count += ast_count(clause->second);
+    }
+    check->signature->requirements = ARENA_NEW(check->memory, signature_require, count);
+    ir_region *outer = region_enter(check, aside);
+    for (const ast_node *clause = clauses; clause; clause = clause->next) {
+        bool is_grid = symbol_is(clause->first->name, "grid");
+        (is_grid ? declare_grid : declare_requirements)(head, clause);
+    }
+    region_leave(check, outer);
+}
+
+bool bind_signature(checker *check, const kernel_outline *kernel)
+{
+    header head = {check, kernel, .nodes = list_param_nodes(check->memory, kernel->item)};
+    check->uses = ARENA_NEW(check->memory, unsigned, kernel->param_count);
+    if (!declare_types(&head)) {
+        return false;
+    }
+    check->on_host = true;
+    declare_scalars_and_extents(&head);
+    for (int i = 0; i < kernel->param_count; i++) {
+        declare_default(&head, i);
+        if (kernel->params[i].kind != PARAM_SCALAR) {
+            declare_array(&head, i);
+        }
+    }
+    ir_region *aside = ARENA_NEW(check->memory, ir_region, 1);
+    declare_clauses(&head, aside);
+    if (!has_failed(check)) {
+        translate_for_host(check, aside, head.roots, head.root_count);
+    }
+    check->on_host = false;
+    return true;
+}

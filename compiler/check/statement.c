@@ -1,0 +1,284 @@
+// Blocks, bindings, assignments and `if`.
+#include "compiler/check/checker.h"
+
+void evaluate_values(checker *check, const ast_node *list, value **values, int *count)
+{
+    *count = ast_count(list);
+    *values = new_values(check, *count);
+    if (*count == 1) {
+        value results = evaluate_results(check, list);
+        **values = results;
+        if (results.kind == VALUE_RESULTS) {
+            *count = results.count;
+            *values = copy_values(check, results.items, results.count);
+        }
+        return;
+    }
+    for (value *next = *values; list; list = list->next) {
+        *next++ = evaluate(check, list);
+    }
+}
+
+// The right side of a `let` or an assignment, with one value for each target; NULL after an error.
+static const value *evaluate_right_side(checker *check, const ast_node *statement, value *single)
+{
+    int wanted = ast_count(statement->first);
+    if (wanted == 1 && !statement->second->next) {
+        *single = evaluate(check, statement->second);
+        return single;
+    }
+    value *values = NULL;
+    int count = 0;
+    evaluate_values(check, statement->second, &values, &count);
+    if (count == 1 && values->kind == VALUE_LIST && values->count == wanted) {
+        return values->items;
+    }
+    if (count != wanted && !(count == 1 && is_poison(*values))) {
+        fail(check, statement->span, "there %s %d name%s on the left, but %d value%s on the right",
+             wanted == 1 ? "is" : "are", wanted, plural(wanted), count, plural(count));
+    }
+    return count == wanted ? values : NULL;
+}
+
+static value first_content(checker *check, value content)
+{
+    if (!is_number(content)) {
+        fail_expected(check, content, "a tile or a scalar for `let mut`");
+        report_help(check->context, "types, lists, arrays and functions are bound without `mut`");
+        return POISON;
+    }
+    content = settle(check, content);
+    return is_poison(content) ? content : value_tile(emit_value(check, content));
+}
+
+static void check_let(checker *check, const ast_node *statement)
+{
+    value single;
+    const value *values = evaluate_right_side(check, statement, &single);
+    focus(check, statement->span);
+    for (const ast_node *name = statement->first; name; name = name->next) {
+        bool is_mutable = name->flags & AST_IS_MUT;
+        value content = values ? *values++ : POISON;
+        int index = variable_declare(check, name->name, name->span,
+                                     is_mutable ? first_content(check, content) : content);
+        variable_at(check, index)->is_mutable = is_mutable;
+    }
+}
+
+static void fail_immutable(checker *check, const ast_node *target, int index)
+{
+    const char *name = target->name->text;
+    if (index < 0) {
+        bool is_known = is_global(check, target->name);
+        fail(check, target->span,
+             is_known ? "cannot assign to `%s`, which is not a variable"
+                      : "cannot assign to `%s`, which is not declared",
+             name);
+        report_help(check->context, "declare it with `let %s = ...;`, or `let mut` to change it",
+                    name);
+        return;
+    }
+    const variable *known = variable_at(check, index);
+    fail(check, target->span, "cannot assign to `%s`, which is not `mut`", name);
+    if (known->content.kind == VALUE_ARRAY) {
+        report_help(check->context, "write into an array with `store`, or `%s[i] = ...`", name);
+    } else {
+        report_help(check->context, "declare it with `let mut %s = ...;`", name);
+    }
+    if (!check->library_call.start) {
+        report_note(check->context, known->span, "`%s` is declared here", name);
+    }
+}
+
+// The variable's content, or the view of rank 0 that is the element.
+static value evaluate_target(checker *check, const ast_node *target)
+{
+    if (target->kind == AST_NAME) {
+        int index = variable_find(check, target->name);
+        if (index >= 0 && variable_at(check, index)->is_mutable) {
+            return evaluate(check, target);
+        }
+        fail_immutable(check, target, index);
+        return POISON;
+    }
+    value array = evaluate(check, target->first);
+    subscript *subscripts = NULL;
+    int count = evaluate_subscripts(check, target->second, &subscripts);
+    if (array.kind != VALUE_ARRAY) {
+        fail_expected(check, array, "an array, since only an array's element can be assigned");
+        report_help(check->context, "a tile is a value: make a new one with `where`");
+        return POISON;
+    }
+    focus(check, target->span);
+    value element = count < 0 ? POISON : view_subscript(check, array, subscripts, count);
+    if (!is_poison(element) && element.view->rank) {
+        fail(check, target->span, "this is a view of rank %d, not one element", element.view->rank);
+        report_help(check->context, "give a scalar for each axis, or write a tile with `store`");
+        return POISON;
+    }
+    element.span = target->first->span;
+    return element;
+}
+
+static void assign_target(checker *check, const ast_node *target, value place, value content)
+{
+    if (is_poison(place) || is_poison(content)) {
+        return;
+    }
+    focus(check, target->span);
+    if (place.kind == VALUE_ARRAY) {
+        write_element(check, place, content);
+        return;
+    }
+    content = convert_assigned(check, content, &place.ir->type, target->name->text);
+    if (!is_poison(content)) {
+        assign(check, variable_find(check, target->name), content.ir);
+    }
+}
+
+static void check_update(checker *check, const ast_node *statement)
+{
+    const ast_node *target = statement->first;
+    value place = evaluate_target(check, target);
+    value old = place.kind == VALUE_ARRAY ? read_element(check, place) : place;
+    old.span = target->span;
+    value content = evaluate_update(check, old, statement->op, statement->span, statement->second);
+    assign_target(check, target, place, content);
+}
+
+static void check_assignment(checker *check, const ast_node *statement)
+{
+    int count = ast_count(statement->first);
+    value one_place;
+    value *places = count == 1 ? &one_place : new_values(check, count);
+    int index = 0;
+    for (const ast_node *target = statement->first; target; target = target->next) {
+        places[index++] = evaluate_target(check, target);
+    }
+    value single;
+    const value *values = evaluate_right_side(check, statement, &single);
+    for (const ast_node *target = statement->first; target && values; target = target->next) {
+        assign_target(check, target, *places++, *values++);
+    }
+}
+
+value evaluate_condition(checker *check, const ast_node *node)
+{
+    value condition = evaluate(check, node);
+    focus(check, node->span);
+    if (is_bool(condition) && is_scalar(condition)) {
+        return condition;
+    }
+    fail_expected(check, condition, "a scalar `bool` as the condition");
+    if (is_number(condition)) {
+        report_help(check->context, "%s",
+                    is_scalar(condition)
+                        ? "compare it: `x != 0`"
+                        : "choose for each element with `where`, or reduce with `any` or `all`");
+    }
+    ir_value *unknown = emit_bool(check, false);
+    return value_tile(ir_build_unary(&check->builder, IR_NOT, unknown->type, unknown));
+}
+
+static void check_statement(checker *check, const ast_node *statement);
+
+static void check_if(checker *check, const ast_node *statement)
+{
+    value condition = evaluate_condition(check, statement->first);
+    if (condition.kind == VALUE_CONSTANT) {
+        check_statement(check, condition.bits ? statement->second : statement->third);
+        return;
+    }
+    branch choice;
+    branch_begin(check, &choice, condition.ir);
+    check_statement(check, statement->second);
+    branch_else(check);
+    check_statement(check, statement->third);
+    branch_end(check);
+}
+
+static void check_jump(checker *check, const ast_node *statement)
+{
+    loop_state *loop = check->frame->loop;
+    bool is_break = statement->kind == AST_BREAK;
+    if (!loop) {
+        fail(check, statement->span, "`%s` is outside any loop", is_break ? "break" : "continue");
+    } else if (is_break) {
+        loop->has_break = true;
+        stop_loop(check, emit_bool(check, true));
+    } else {
+        assign(check, loop->skipping, emit_bool(check, true));
+    }
+}
+
+static void check_statement(checker *check, const ast_node *statement)
+{
+    if (!statement || !descend(check, statement->span)) {
+        return;
+    }
+    focus(check, statement->span);
+    switch (statement->kind) {
+    case AST_BLOCK:
+        check_block(check, statement);
+        break;
+    case AST_LET:
+        check_let(check, statement);
+        break;
+    case AST_CONST:
+        variable_declare(check, statement->name, statement->span,
+                         evaluate_constant(check, statement->first));
+        break;
+    case AST_ASSIGN:
+        (statement->op ? check_update : check_assignment)(check, statement);
+        break;
+    case AST_IF:
+        check_if(check, statement);
+        break;
+    case AST_FOR:
+        check_for(check, statement);
+        break;
+    case AST_WHILE:
+        check_while(check, statement);
+        break;
+    case AST_BREAK:
+    case AST_CONTINUE:
+        check_jump(check, statement);
+        break;
+    case AST_RETURN:
+        check_return(check, statement);
+        break;
+    default:
+        evaluate_results(check, statement);
+        break;
+    }
+    ascend(check);
+}
+
+static ir_value *exit_flag(const checker *check)
+{
+    const frame *current = check->frame;
+    return flag_value(check, current->loop ? current->loop->skipping : current->returned);
+}
+
+void check_block(checker *check, const ast_node *block)
+{
+    int variable_count = check->variable_count;
+    const branch *outer = check->branch;
+    for (const ast_node *statement = block->first; statement; statement = statement->next) {
+        if (check->has_stopped || exit_flag(check) == emit_bool(check, true)) {
+            break;
+        }
+        if (exit_flag(check) != emit_bool(check, false)) {
+            // A run of exits stays flat as long as no variable ties the rest to the last guard.
+            if (check->branch != outer && check->branch->variable_count == check->variable_count) {
+                guard_end(check);
+            }
+            guard_begin(check, exit_flag(check));
+        }
+        check_statement(check, statement);
+    }
+    variables_drop(check, variable_count);
+    while (check->branch != outer) {
+        guard_end(check);
+    }
+}

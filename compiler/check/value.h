@@ -1,0 +1,97 @@
+// What an expression stands for while a kernel is checked. Only a VALUE_TILE exists at run time.
+#ifndef COMPILER_CHECK_VALUE_H
+#define COMPILER_CHECK_VALUE_H
+
+#include "compiler/ir/ir.h"
+#include "lang/ast.h"
+
+typedef enum {
+    VALUE_ABSENT,   // an argument that was left out
+    VALUE_POISON,   // an error was reported, and whatever uses this says no more
+    VALUE_INTEGER,  // untyped: `integer`
+    VALUE_REAL,     // untyped: `real`
+    VALUE_CONSTANT, // a scalar: `type`, `bits`
+    VALUE_TILE,     // a tile or a scalar: `type`, `ir`
+    VALUE_TYPE,     // `type`
+    VALUE_NONE,
+    VALUE_STRING,   // `text`
+    VALUE_LIST,     // `items`, `count`
+    VALUE_RESULTS,  // of a call that gives none or several: `items`, `count`
+    VALUE_ARRAY,    // `type`, `view`
+    VALUE_FUNCTION, // `item` or `builtin`
+} value_kind;
+
+typedef struct value {
+    value_kind kind;
+    tile_dtype type;
+    source_span span; // where it was last written
+    union {
+        exact_int integer;
+        double real;
+        scalar_bits bits;
+        ir_value *ir;
+        const char *text;
+        const struct view *view;
+        struct {
+            const struct value *items;
+            int count;
+        };
+        struct {
+            const ast_item *item;
+            const struct builtin *builtin;
+        };
+    };
+    // For warnings: the `/` that rounded this integer, and the step if it is a loop's counter.
+    source_span quotient;
+    int64_t step;
+} value;
+
+#define POISON ((value){.kind = VALUE_POISON})
+#define NOTHING ((value){.kind = VALUE_RESULTS})
+
+// One axis of an array, as a view sees it. All three are `int` scalars, in the array's positions.
+typedef struct {
+    value lower, upper;
+    value index; // absent unless the axis is dropped
+    bool is_sliced;
+} view_axis;
+
+typedef struct view {
+    int param;
+    int rank, array_rank;
+    int axes[TILE_MAX_RANK]; // the array's axis for each of the view's
+    view_axis along[];       // by the array's axis
+} view;
+
+value value_integer(exact_int integer);
+value value_real(double real);
+value value_constant(tile_dtype type, scalar_bits bits);
+value value_int(int64_t number); // typed
+value value_bool(bool truth);
+value value_tile(ir_value *ir);
+value value_type(tile_dtype type);
+// One item is given as itself.
+value value_results(const value *items, int count);
+
+bool is_poison(value operand);
+bool is_untyped(value operand);
+bool is_number(value operand); // a tile or scalar of any type, bool too
+bool is_scalar(value operand);
+bool is_constant_number(value operand);
+bool is_compile_time(value operand);
+bool is_float(value operand);
+bool is_integer(value operand);
+bool is_bool(value operand);
+bool get_integer(value operand, exact_int *integer); // if it is a constant one
+
+// The shape of a number, and its type once it must have one.
+ir_type type_of(value number);
+const char *dtype_name(tile_dtype type);
+tile_dtype accumulator_of(tile_dtype type);
+
+// As in the source where it is a constant, else its type: `3`, `[4, 8]`, `f32[4]`.
+const char *value_text(arena *memory, value operand);
+// For a sentence: "the integer 3", "a tile `f32[4]`".
+const char *value_phrase(arena *memory, value operand);
+
+#endif

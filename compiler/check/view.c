@@ -1,0 +1,138 @@
+// Views of arrays. A view emits only the scalar arithmetic of its bounds; each access then names
+// the array itself.
+#include "compiler/check/checker.h"
+
+#include <string.h>
+
+static view *view_new(checker *check, int array_rank)
+{
+    return checker_alloc(check, 1, sizeof(view) + array_rank * sizeof(view_axis));
+}
+
+static view *view_copy(checker *check, const view *source)
+{
+    size_t size = sizeof(view) + source->array_rank * sizeof(view_axis);
+    return memcpy(view_new(check, source->array_rank), source, size);
+}
+
+value view_of_param(checker *check, int param, const value *extents)
+{
+    const signature_param *declared = &check->signature->params[param];
+    view *whole = view_new(check, declared->rank);
+    whole->param = param;
+    whole->rank = whole->array_rank = declared->rank;
+    for (int axis = 0; axis < declared->rank; axis++) {
+        whole->axes[axis] = axis;
+        whole->along[axis] = (view_axis){.lower = value_int(0), .upper = extents[axis]};
+    }
+    return (value){.kind = VALUE_ARRAY, .type = declared->type, .view = whole};
+}
+
+static bool starts_at_zero(const view_axis *along)
+{
+    return along->lower.kind == VALUE_CONSTANT && along->lower.bits == 0;
+}
+
+value view_position(checker *check, const view_axis *along, value index)
+{
+    return starts_at_zero(along) ? index : apply_binary(check, IR_ADD, along->lower, index);
+}
+
+value view_length(checker *check, const view_axis *along)
+{
+    return starts_at_zero(along) ? along->upper
+                                 : apply_binary(check, IR_SUB, along->upper, along->lower);
+}
+
+value view_contains(checker *check, const view_axis *along, value position)
+{
+    value is_past_start = apply_binary(check, IR_LE, along->lower, position);
+    value is_before_end = apply_binary(check, IR_LT, position, along->upper);
+    return apply_binary(check, IR_AND, is_past_start, is_before_end);
+}
+
+// The counter of an unrolled loop, which is typed, may well go below zero for a halo.
+value view_index(checker *check, value index)
+{
+    if (index.kind == VALUE_INTEGER && index.integer < 0) {
+        warn(check, index.span, "a negative index is outside the array");
+        report_help(check->context, "nothing counts from the end: write `shape(a, 0) - 1`");
+    }
+    return convert_index(check, index);
+}
+
+static value scalar_index(checker *check, value index)
+{
+    if (!is_scalar(index)) {
+        fail_expected(check, index, "a scalar integer or a slice as an array's subscript");
+        if (is_number(index)) {
+            report_help(check->context, "index with tiles through `gather` and `scatter`");
+        }
+        return POISON;
+    }
+    return view_index(check, index);
+}
+
+static bool slice_axis(checker *check, view_axis *along, const value *parts)
+{
+    exact_int step = 0;
+    if (parts[2].kind != VALUE_ABSENT && !(get_integer(parts[2], &step) && step == 1)) {
+        fail(check, parts[2].span, "a slice of an array has no step");
+        report_help(check->context, "use `gather`, or slice the tile after loading it");
+        return false;
+    }
+    view_axis whole = *along;
+    value lowest = value_int(0);
+    for (int end = 0; end < 2; end++) {
+        if (parts[end].kind == VALUE_ABSENT) {
+            continue;
+        }
+        value bound = apply_binary(check, IR_MAX, scalar_index(check, parts[end]), lowest);
+        if (is_poison(bound)) {
+            return false;
+        }
+        bool is_zero = bound.kind == VALUE_CONSTANT && bound.bits == 0;
+        lowest = is_zero ? bound : apply_binary(check, IR_MIN, bound, view_length(check, &whole));
+        *(end ? &along->upper : &along->lower) = view_position(check, &whole, lowest);
+        along->is_sliced = true;
+    }
+    return true;
+}
+
+value view_subscript(checker *check, value array, const subscript *subscripts, int count)
+{
+    const view *source = array.view;
+    if (count > source->rank) {
+        return fail(check, here(check), "%d subscript%s for an array of rank %d", count,
+                    plural(count), source->rank);
+    }
+    view *result = view_copy(check, source);
+    result->rank = 0;
+    for (int axis = 0; axis < source->rank; axis++) {
+        view_axis *along = &result->along[source->axes[axis]];
+        if (axis < count && !subscripts[axis].is_slice) {
+            along->index =
+                view_position(check, along, scalar_index(check, subscripts[axis].parts[0]));
+            if (is_poison(along->index)) {
+                return POISON;
+            }
+            continue;
+        }
+        if (axis < count && !slice_axis(check, along, subscripts[axis].parts)) {
+            return POISON;
+        }
+        result->axes[result->rank++] = source->axes[axis];
+    }
+    array.view = result;
+    return array;
+}
+
+value view_permute(checker *check, value array, const int *order)
+{
+    view *result = view_copy(check, array.view);
+    for (int axis = 0; axis < result->rank; axis++) {
+        result->axes[axis] = array.view->axes[order[axis]];
+    }
+    array.view = result;
+    return array;
+}

@@ -45,6 +45,8 @@ typedef struct {
     int shared_bytes;
     // Thread blocks launched for each block of the grid, as one cluster that the PTX declares.
     int cluster;
+    // Blocks of the grid that each thread block runs side by side, one in each warp; else 1.
+    int packed;
     // If not 0, the entry walks the grid itself: launch at most this many for each multiprocessor.
     int persistent_blocks;
     tensor_map_recipe *maps;

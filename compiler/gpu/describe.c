@@ -43,6 +43,9 @@ static void print_resources(text_buffer *out, const gpu_plan *plan)
     if (plan->producer) {
         text_printf(out, " (%d of them produce), persistent", WARPGROUP_THREADS);
     }
+    if (entry->packed > 1) {
+        text_printf(out, " for %d blocks", entry->packed);
+    }
     if (entry->cluster > 1) {
         text_printf(out, " in each of a cluster of %d", entry->cluster);
     }

@@ -16,6 +16,7 @@ void gpu_place_waits(gpu_plan *plan);
 // False if the buffers do not fit; the entry then says how much they need.
 bool gpu_allocate(gpu_plan *plan);
 void gpu_place_barriers(gpu_plan *plan);
+void gpu_pack_blocks(gpu_plan *plan);
 
 // dots.c
 gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot);

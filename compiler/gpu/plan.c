@@ -69,6 +69,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
         gpu_place_waits(plan);
         if (gpu_allocate(plan)) {
             gpu_place_barriers(plan);
+            gpu_pack_blocks(plan);
             return plan;
         }
     }

@@ -5,6 +5,7 @@
 #define MOST_WARPS 32
 #define MOST_CLUSTER 8
 #define MOST_ELEMENTS 256
+#define PACKED_WARPS 4
 // Words of tiles for each thread: with many blocks on a multiprocessor, and with one.
 #define LIGHT_WORDS 64
 #define HEAVY_WORDS 200
@@ -204,4 +205,13 @@ bool gpu_choose_warps(gpu_plan *plan)
     plan->entry.threads = warps * WARP_SIZE;
     plan->space = thread_space_of(warps * WARP_SIZE * cluster);
     return true;
+}
+
+// A GPU starts thread blocks only so fast, and holds only 32 of them on a multiprocessor.
+void gpu_pack_blocks(gpu_plan *plan)
+{
+    bool packs = plan->space.count == WARP_SIZE && plan->entry.shared_bytes == 0 &&
+                 !plan->options->for_size && !gpu_contains(plan->kernel->body, IR_BLOCK_CALL);
+    plan->entry.packed = packs ? PACKED_WARPS : 1;
+    plan->entry.threads *= plan->entry.packed;
 }

@@ -176,6 +176,11 @@ static void begin_role(emitter *e, const ir_kernel *kernel, thread_space space)
     e->values = ARENA_NEW(e->memory, LLVMValueRef *, kernel->value_count);
 }
 
+static LLVMValueRef count_blocks(emitter *e)
+{
+    return emit_mul(e, emit_mul(e, e->grid[0], e->grid[1]), e->grid[2]);
+}
+
 static void run_one_block(emitter *e)
 {
     LLVMValueRef number = special_register(e, "ctaid.x");
@@ -185,6 +190,14 @@ static void run_one_block(emitter *e)
         e->thread = emit_add(e, e->thread, emit_times(e, rank, e->plan->entry.threads));
         number = LLVMBuildUDiv(e->builder, number, emit_i32(e, cluster), "");
     }
+    LLVMValueRef exists = emit_true(e);
+    if (e->plan->entry.packed > 1) {
+        LLVMValueRef warp = LLVMBuildUDiv(e->builder, e->warp_start, emit_i32(e, WARP_SIZE), "");
+        number = emit_add(e, emit_times(e, number, e->plan->entry.packed), warp);
+        exists = LLVMBuildICmp(e->builder, LLVMIntULT, number, count_blocks(e), "");
+        e->thread = emit_masked(e, e->thread, WARP_SIZE - 1);
+    }
+    branch running = emit_if(e, exists);
     // A short block would feel the divisions, and a grid of one axis needs none.
     LLVMValueRef in_first_row[] = {number, emit_i32(e, 0), emit_i32(e, 0)};
     branch beyond = emit_if(e, LLVMBuildICmp(e->builder, LLVMIntUGE, number, e->grid[0], ""));
@@ -193,11 +206,12 @@ static void run_one_block(emitter *e)
     emit_end_if(e, &beyond, e->block, in_first_row, 3);
     begin_role(e, e->plan->kernel, e->plan->space);
     emit_region(e, e->plan->kernel->body);
+    emit_end_if(e, &running, NULL, NULL, 0);
 }
 
 static void run_many_blocks(emitter *e, const ir_kernel *role, thread_space space)
 {
-    LLVMValueRef total = emit_mul(e, emit_mul(e, e->grid[0], e->grid[1]), e->grid[2]);
+    LLVMValueRef total = count_blocks(e);
     LLVMValueRef first = special_register(e, "ctaid.x");
     LLVMValueRef step = special_register(e, "nctaid.x");
     LLVMValueRef takes_pairs = LLVMBuildICmp(e->builder, LLVMIntUGT, total, step, "");
@@ -282,7 +296,8 @@ void emit_kernel(llvm_unit *unit, const gpu_plan *plan)
     e.thread = special_register(&e, "tid.x");
     // The shuffle tells ptxas that the value is the same across the warp.
     LLVMValueRef arguments[] = {emit_i32(&e, -1), e.thread, emit_i32(&e, 0), emit_i32(&e, 31)};
-    bool needs_warp = plan->ring_count || gpu_contains(plan->kernel->body, IR_DOT_WAIT);
+    bool needs_warp =
+        plan->producer || plan->entry.packed > 1 || gpu_contains(plan->kernel->body, IR_DOT_WAIT);
     if (needs_warp) {
         e.warp_start = llvm_call(unit, "llvm.nvvm.shfl.sync.idx.i32", e.i32, arguments, 4);
     }

@@ -144,6 +144,8 @@ void emit_barrier(emitter *e)
 {
     if (e->plan->entry.cluster > 1) {
         emit_ptx(e, "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;");
+    } else if (e->plan->entry.packed > 1) {
+        emit_warp_barrier(e);
     } else if (e->plan->producer) {
         emit_ptx(e, "bar.sync 1, %d;", e->plan->space.count);
     } else {

@@ -1,4 +1,4 @@
-# The Python package. `make python` leaves it importable from $(BUILD)/python.
+# The Python package. `make python` leaves it importable from $(BUILD)/python; `make wheel` packs it.
 
 # Any Python from 3.11 on will do: the extension uses the stable ABI.
 BUILD_PYTHON ?= $(or $(wildcard $(PYTHON)),python3)
@@ -11,7 +11,7 @@ EXTENSION := $(PACKAGE)/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects_of,$(wildcard runtime/python/native/*.c))
 OBJECTS += $(EXTENSION_OBJECTS)
 
-.PHONY: python
+.PHONY: python wheel
 python: $(EXTENSION) $(PACKAGE_FILES)
 test-programs: python
 
@@ -24,3 +24,6 @@ $(EXTENSION): $(EXTENSION_OBJECTS) $(COMPILER_SHARED) $(RUNTIME_SHARED)
 
 $(PACKAGE_FILES): $(PACKAGE)/%: runtime/python/tilec/%
 	$(Q)mkdir -p $(@D) && cp $< $@
+
+wheel: all python
+	+$(Q)TILE_BUILD=$(BUILD) $(BUILD_PYTHON) runtime/python/packaging/tilec_backend.py $(BUILD)/wheel

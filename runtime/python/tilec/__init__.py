@@ -6,6 +6,9 @@
 Arrays on a GPU run there, and arrays on the host run on the reference interpreter.
 """
 
+import importlib
+from types import ModuleType
+
 from tilec import _hooks, _native
 from tilec._arrays import ArraySpec, View, view
 from tilec._device import Device, DeviceArray, devices, synchronize, to_device
@@ -61,3 +64,10 @@ __all__ = [
     "to_device",
     "view",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports `tilec.torch`, and PyTorch with it, only when it is used."""
+    if name == "torch":
+        return importlib.import_module("tilec.torch")
+    raise AttributeError(f"module 'tilec' has no attribute {name!r}")

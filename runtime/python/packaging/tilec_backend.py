@@ -58,7 +58,7 @@ def metadata() -> bytes:
         "Description-Content-Type": "text/markdown",
     }
     header = "".join(f"{name}: {value}\n" for name, value in fields.items())
-    return f"{header}\n".encode() + (ROOT / PROJECT["readme"]).read_bytes()
+    return f"{header}\n".encode() + Path(ROOT, PROJECT["readme"]).read_bytes()
 
 
 def stripped(path: Path) -> bytes:

@@ -1,0 +1,93 @@
+"""Runs a program on the interpreter and on another device, and says how they differ."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness import Device, TileError, WorkerError
+
+from .program import Array, is_float
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str  # one line, the same for failures that look alike
+    detail: str
+
+
+class OptimisedInterpreter(Device):
+    """Interprets optimised IR. Workers must start with tests/opt/'s libtilec on their path."""
+
+    MARK = "optimised\n"
+
+    def __init__(self):
+        super().__init__("interp")
+
+    def run(self, source, /, **arguments):
+        super().run(source.replace("kernel fuzzed(", "kernel optimised("), **arguments)
+        assert self.output.startswith(self.MARK), "the library that optimises was not loaded"
+        self.output = self.output.removeprefix(self.MARK)
+
+
+def failure_from(prefix, error):
+    lines = [line for line in str(error).splitlines() if line.strip()] or [""]
+    telling = [line for line in lines if re.search(r"error|ERROR|fault|Assert|sim", line)]
+    line = re.sub(r"^.*?error: ", "", (telling or lines)[0])
+    line = re.sub(r"\b(bool|[iuf]\d+|bf16|tf32|f8e\dm\d)\b(\[[\d, ]*\])?", "T", line)
+    return Failure(f"{prefix}: {re.sub(r'0x[0-9a-f]+|-?[0-9]+', 'N', line)[:110]}", str(error))
+
+
+def run_on(device, source, arguments):
+    """Gives the arrays afterwards, and the printed lines."""
+    made = {}
+    for name, argument in arguments.items():
+        if isinstance(argument, Array):
+            made[name] = made[argument.same_as] if argument.same_as else argument.make()
+    device.run(source, **(arguments | made))
+    return made, sorted(device.output.splitlines())
+
+
+def describe_difference(name, array, actual, expected):
+    if actual.tobytes() == expected.tobytes():
+        return None
+    if is_float(array.dtype):
+        with np.errstate(invalid="ignore"):
+            actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+            wrong = ~np.isclose(actual, expected, array.tolerance, array.tolerance, equal_nan=True)
+    elif array.dtype == "bool":
+        actual, expected = actual.view(np.uint8), expected.view(np.uint8)
+        wrong = actual != expected
+    else:
+        wrong = actual != expected
+    places = [tuple(map(int, place)) for place in np.argwhere(wrong)]
+    if not places:
+        return None
+    lines = [f"  {place}: {actual[place]}, not {expected[place]}" for place in places[:6]]
+    summary = f"{name}: {len(places)} of {actual.size} elements differ, the last at {places[-1]}"
+    return "\n".join([summary, *lines])
+
+
+def compare(device, source, arguments):
+    """None if the device agrees with the interpreter."""
+    stage = "interpreter "
+    try:
+        expected, expected_lines = run_on(Device("interp"), source, arguments)
+        stage = ""
+        actual, lines = run_on(device, source, arguments)
+    except TileError as error:
+        return failure_from(f"{stage}refused", error)
+    except (WorkerError, AssertionError) as error:
+        return failure_from(f"{stage}failed", error)
+    for name, array in actual.items():
+        if difference := describe_difference(name, arguments[name], array, expected[name]):
+            return Failure("wrong result", difference)
+    if lines != expected_lines:
+        return Failure("wrong output", f"{lines[:8]}, not {expected_lines[:8]}")
+    return None
+
+
+def assert_agrees(device, source, /, **arguments):
+    __tracebackhide__ = True
+    failure = compare(device, source, arguments)
+    assert failure is None, f"{failure.kind}\n{failure.detail}"

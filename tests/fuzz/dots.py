@@ -1,0 +1,206 @@
+"""Rules for dots: of any values, and fed from arrays in the loops that the compiler pipelines."""
+
+import math
+
+from harness import FLOATS, INTEGERS
+
+from .builder import WHOLE, accumulator_of
+from .control import fill_block
+from .elementwise import counting, index_mask
+from .memory import input_view, padding
+from .outputs import observe_unused
+from .program import SMALL, is_float, listed
+
+TYPES = ("f16", "bf16") * 5 + ("f32", "f64", "tf32", "tf32", "f8e4m3", "f8e5m2", "i8", "i8", "u8")
+PARTNERS = {"f8e4m3": "f8e5m2", "f8e5m2": "f8e4m3", "i8": "u8", "u8": "i8"}
+# Tensor cores add f8 products with fewer bits than f32 has, so sums stay well below 2^13.
+ADDEND_LIMIT = 1024
+
+
+def operand_types(b):
+    dtype = b.choice(TYPES if b.chance(0.95) else INTEGERS)
+    return dtype, PARTNERS.get(dtype, dtype) if b.chance(0.3) else dtype
+
+
+def dot_extents(b, dtype):
+    """M, N and K: mostly what tensor cores take, and small where they will not be used."""
+    if b.chance(0.25):
+        return [b.choice([1, 2, 3, 7, 8, 16, 17, 24, 33, 48]) for _ in range(3)]
+    if dtype in ("f32", "f64") or (dtype in INTEGERS and dtype not in PARTNERS):
+        return b.choice([8, 16, 32, 64]), b.choice([8, 16, 32]), b.choice([4, 8, 16])
+    m = b.choice([16, 32, 64, 64, 64, 64, 100, 128, 128, 192])
+    n = b.choice([8, 16, 24, 32, 32, 64, 64] + [40, 128, 176] * (m <= 64))
+    return m, n, b.choice([8, 16, 32, 32, 40, 64, 64] + [128] * (m + n <= 128))
+
+
+def product_bound(dtype, left, right, count):
+    return left.bound * right.bound * count if is_float(dtype) else None
+
+
+def dot_of_values(b):
+    left_type, right_type = operand_types(b)
+    left = b.exact(b.tile([left_type], range(1, 4)), 8)
+    k, n = left.shape[-1], b.choice([b.choice(b.extents), 1, 8, 16])
+    if k > 256 or math.prod(left.shape) * n > 2**16 or math.prod(left.shape[:-1]) * n > 4096:
+        return
+    batch = left.shape[:-2] if b.chance(0.7) else ()
+    right_shape = (k,) if b.chance(0.1) else (*batch, k, n)
+    if math.prod(right_shape) > 4096:
+        return
+    right = b.exact(b.shaped(right_type, right_shape), 8)
+    shape = left.shape[:-1] + ((n,) if len(right_shape) > 1 else ())
+    dtype = accumulator_of(left_type)
+    text, bound = f"dot({left}, {right})", product_bound(dtype, left, right, k)
+    if b.chance(0.5):
+        addend = b.exact(b.shaped(dtype, shape), ADDEND_LIMIT)
+        text = b.choice([f"dot({left}, {right}, {addend})", f"{addend} + {text}"])
+        bound = bound and bound + addend.bound
+    b.let(text, dtype, shape, bound)
+
+
+class Feed:
+    """An input array that gives one operand of a dot, tile by tile."""
+
+    def __init__(self, b, dtype, shape, counts):
+        self.dtype, self.shape = dtype, shape
+        self.transposed = b.chance(0.35)
+        self.stored = b.choice(["i8", "f32", "f8e4m3"]) if b.chance(0.12) else dtype
+        extents = [n * count for n, count in zip(shape, counts, strict=True)]
+        extents = [n - b.choice([0, 0, 16]) if n > 16 else n for n in extents]
+        self.extents = extents[::-1] if self.transposed else extents
+        contents = "any" if self.stored in INTEGERS and not is_float(dtype) else "small"
+        self.view = input_view(b, self.stored, self.extents, contents)
+
+    def extent(self, axis):
+        return f"shape({self.view}, {1 - axis if self.transposed else axis})"
+
+    def read(self, b, numbers):
+        step = -1 if self.transposed else 1
+        shape, numbers = self.shape[::step], numbers[::step]
+        starts = [f"{number} * {n}" for number, n in zip(numbers, shape, strict=True)]
+        kind, pad = b.random(), padding(b, self.stored) if b.chance(0.3) else ""
+        if kind < 0.7:
+            text = f"load({self.view}, {listed(numbers)}, {listed(shape)}{pad})"
+        elif kind < 0.85:
+            starts[b.randrange(2)] += b.choice(["", " + 1", " - 8", " + 16", f" + {b.index(9)}"])
+            text = f"load_at({self.view}, {listed(starts)}, {listed(shape)}{pad})"
+        else:
+            rows = counting(b, shape, 0, starts[0])
+            if b.chance(0.6):
+                table = b.plain_load("i32", [shape[0]], "any")
+                rows = f"({table} % {self.extents[0] + 1})[:, none]"
+            text = f"gather({self.view}, [{rows}, {counting(b, shape, 1, starts[1])}]{pad})"
+        value = b.let(text, self.stored, shape, SMALL if is_float(self.dtype) else None)
+        if self.transposed:
+            value = b.let(f"transpose({value})", value.dtype, self.shape, value.bound)
+        value = b.cast(value, self.dtype)
+        if self.dtype in FLOATS and b.chance(0.1):
+            value = b.let(f"-{value}", value.dtype, value.shape, value.bound)
+        return value
+
+
+def block_numbers(b):
+    """Tile numbers for a product's rows and columns, and how many there are of each."""
+    if len(b.grid) > 1:
+        return "bid(0)", "bid(1)", b.grid[0], b.grid[1]
+    return b.choice([("bid(0)", "0", b.grid[0], 1), ("(bid(0) / 2)", "(bid(0) % 2)", 3, 2)])
+
+
+def loop_header(b, counter, feed, axis, trips):
+    count = f"cdiv({feed.extent(axis)}, {feed.shape[axis]})"
+    ranges = [count] * 4 + [trips, f"min({count}, block)", f"{count} - 1, -1, -1"]
+    ranges.append(f"block % 2, {count}, 2")
+    return f"for {counter} in range({b.choice(ranges)}) {{"
+
+
+def accumulate(b, total, left, right):
+    forms = ["{0} += dot({1}, {2});", "{0} += dot({1}, {2});", "{0} = dot({1}, {2}, {0});"]
+    text = b.choice([*forms, "{0} = dot({1}, {2}) - {0};"]).format(total, left, right)
+    b.emit(text if b.chance(0.9) else f"if {b.condition()} {{ {text} }}")
+
+
+def new_total(b, dtype, shape, bound):
+    """A variable to which no more than `bound` will be added."""
+    if b.chance(0.8):
+        text = f"zeros({listed(shape)}, {dtype})"
+    else:
+        text = b.exact(b.shaped(dtype, shape), ADDEND_LIMIT)
+    return b.let_mut(text, dtype, shape, bound + ADDEND_LIMIT if is_float(dtype) else None)
+
+
+def finish_loop(b, header, body, totals):
+    b.emit(header, blocks=[tuple(body)])
+    b.used -= {total.name for total in totals}
+
+
+def dot_of_loads(b):
+    left_type, right_type = operand_types(b)
+    m, n, k = dot_extents(b, left_type)
+    i, j, rows, columns = block_numbers(b)
+    left = Feed(b, left_type, (m, k), (rows, 1)).read(b, [i, "0"])
+    right = Feed(b, right_type, (k, n), (1, columns)).read(b, ["0", j])
+    dtype = accumulator_of(left_type)
+    b.let(f"dot({left}, {right})", dtype, (m, n), product_bound(dtype, left, right, k))
+
+
+def product_loop(b):
+    """A matrix product, perhaps two that share an operand, with anything else in its loop."""
+    if b.trips > 4:
+        return
+    left_type, right_type = operand_types(b)
+    m, n, k = dot_extents(b, left_type)
+    i, j, rows, columns = block_numbers(b)
+    trips = b.choice([1, 2, 2, 3, 3, 5, 7] if m * n <= 4096 else [1, 2, 3])
+    left_feed = Feed(b, left_type, (m, k), (rows, trips))
+    count = 2 if m * n <= 4096 and b.chance(0.2) else 1
+    feeds = [Feed(b, right_type, (k, n), (trips, columns)) for _ in range(count)]
+    # A ragged array may hold a few more tiles than were asked for.
+    bound = SMALL * SMALL * (k * trips + 32)
+    totals = [new_total(b, accumulator_of(left_type), (m, n), bound) for _ in feeds]
+    counter = b.name("v")
+    with b.scope(trips + 16 // k + 5, counter, can_break=True) as body:
+        left = left_feed.read(b, [i, counter])
+        fill_block(b, b.choice([0, 0, 0, 0, 1]))
+        for total, feed in zip(totals, feeds, strict=True):
+            accumulate(b, total, left, feed.read(b, [counter, j]))
+        fill_block(b, b.choice([0, 0, 0, 0, 1]))
+        observe_unused(b)
+    finish_loop(b, loop_header(b, counter, left_feed, 1, trips), body, totals)
+
+
+def chained_loop(b):
+    """Dot, vector work, dot, as in attention, with a running maximum and sum of each row."""
+    if b.trips > 4:
+        return
+    dtype = b.choice([each for each in TYPES if is_float(each)])
+    wide = accumulator_of(dtype)
+    m, n, d = dot_extents(b, dtype)
+    n, trips = min(n, 64), b.choice([1, 2, 3, 4])
+    i, _, rows, _ = block_numbers(b)
+    queries = Feed(b, dtype, (m, d), (rows, 1)).read(b, [i, "0"])
+    keys, values = Feed(b, dtype, (d, n), (1, trips)), Feed(b, dtype, (n, d), (trips, 1))
+    count = n * trips + 32
+    total = new_total(b, wide, (m, d), SMALL * SMALL * count)
+    top = b.let_mut(f"full([{m}], -{WHOLE['f16']}, {wide})", wide, [m], WHOLE["f16"])
+    weight = new_total(b, wide, [m], SMALL * count)
+    counter = b.name("v")
+    with b.scope(trips + 16 // n + 5, counter, can_break=True) as body:
+        text = f"dot({queries}, {keys.read(b, ['0', counter])})"
+        scores = b.let_mut(text, wide, (m, n), SMALL * SMALL * d)
+        if b.chance(0.5):
+            text = f"{scores} = where({index_mask(b, (m, n))}, {scores}, -3);"
+            b.emit(text if b.chance(0.5) else f"if {b.condition()} {{ {text} }}")
+        b.emit(f"{top} = maximum({top}, max({scores}, axis = 1));")
+        text = b.choice([f"clamp({scores}, -3, 3)", f"maximum({scores} - {top}[:, none], -3)"])
+        weights = b.let(f"minimum({text}, 3)", wide, (m, n), SMALL)
+        if b.chance(0.7):
+            sign = b.let(f"where({top} > 20, -1, 1) as {wide}", wide, [m], 1)
+            b.emit(f"{weight} = {weight} * {sign} + sum({weights}, axis = 1);")
+            b.emit(f"{total} = {total} * {sign}[:, none];")
+        accumulate(b, total, b.cast(weights, dtype), values.read(b, [counter, "0"]))
+        fill_block(b, b.choice([0, 0, 0, 0, 1]))
+        observe_unused(b)
+    finish_loop(b, loop_header(b, counter, keys, 1, trips), body, [total, top, weight])
+
+
+RULES = {dot_of_values: 2.5, dot_of_loads: 0.7, product_loop: 1.2, chained_loop: 0.4}

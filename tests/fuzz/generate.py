@@ -1,0 +1,20 @@
+"""From a seed to a program."""
+
+from . import control, dots, elementwise, memory, tiles
+from .builder import Builder
+from .outputs import observe_unused
+
+GROUPS = (elementwise.RULES, tiles.RULES, memory.RULES, dots.RULES, control.RULES)
+
+
+def generate(seed):
+    b = Builder(seed)
+    # Each program leaves out some rules and favours others, which reaches more than an even mix.
+    b.rules = {memory.load: 1}
+    for group in GROUPS:
+        emphasis = b.choice([0, 1, 1, 1, 3])
+        for rule, weight in group.items():
+            b.rules[rule] = b.rules.get(rule, 0) + weight * emphasis * b.choice([0, 1, 1, 2])
+    control.fill_block(b, b.randint(2, 7))
+    observe_unused(b)
+    return b.program()

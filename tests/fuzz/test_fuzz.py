@@ -1,0 +1,49 @@
+"""A fixed set of random programs on each device, and tests of the generator's own tools."""
+
+import re
+import zlib
+
+import pytest
+
+from fuzz import Array, assert_agrees
+from fuzz.compare import describe_difference
+from fuzz.generate import generate
+from fuzz.shrink import shrink
+
+
+@pytest.mark.devices("sim*", "gpu*")
+@pytest.mark.parametrize("number", range(60))
+def test_random_program(device, number):
+    seed = zlib.crc32(device.name.encode()) % 1000 * 1000 + number
+    print(f"to shrink it: python -m fuzz {seed} --devices {device.name}")
+    program = generate(seed)
+    assert_agrees(device, program.source(), **program.arguments())
+
+
+def test_programs_cover_the_language():
+    text = "".join(generate(seed).source() for seed in range(600))
+    words = """load load_at store store_at store_add store_add_at gather scatter inside transpose
+        permute atomic_add atomic_max atomic_cas atomic_xchg atomic_load reshape broadcast cat stack
+        take_along where sum prod argmax any reduce scan cumsum dot bitcast sort topk print assert
+        for while break continue return else @unroll @warps @stages @fast tf32 f8e4m3 u64"""
+    assert not set(words.split()) - set(re.findall(r"[@\w]+", text))
+
+
+def test_shrinking_keeps_only_what_fails():
+    def fails(program):
+        return "cumsum(" in program.source()
+
+    programs = [program for program in map(generate, range(100)) if fails(program)]
+    largest = max(programs, key=lambda program: len(program.source()))
+    small = shrink(largest, fails)
+    assert fails(small)
+    assert len(small.body) == 2  # the operand's load, and the scan
+    assert not small.attributes
+
+
+def test_one_wrong_element_is_seen():
+    array = Array("bf16", (5, 7), "any", "strided")
+    changed = array.make()
+    assert describe_difference("a", array, changed, array.make()) is None
+    changed[3, 2] = 100
+    assert "(3, 2): 100" in describe_difference("a", array, changed, array.make())

@@ -90,8 +90,7 @@ int parse_register(parser *p)
 static int parse_item(parser *p, ptx_type type)
 {
     if (at_literal(p)) {
-        uint64_t bits = literal_bits(expect_literal(p), type);
-        return constant_slot(p, type == PRED ? bits != 0 : bits);
+        return constant_slot(p, literal_bits(expect_literal(p), type));
     }
     return named_slot(p, expect_name(p));
 }

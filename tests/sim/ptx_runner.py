@@ -1,13 +1,12 @@
-"""Runs hand-written PTX on the simulator, through the Driver API alone."""
+"""Runs hand-written PTX on the simulator or a GPU, through the Driver API alone."""
 
 import contextlib
 import ctypes
 import functools
+import importlib
 import re
 
 import numpy as np
-
-from harness import BUILD
 
 MAX_DYNAMIC_SHARED = 8
 
@@ -21,23 +20,33 @@ setp.eq.u32 %first, %thread, 0;
 
 
 class DriverError(Exception):
-    def __init__(self, name, status):
-        super().__init__(f"{name} gave {status}: {library().tile_sim_last_error().decode()}")
-        self.status = status
+    """Its arguments are the CUDA error and a message."""
+
+
+def run_test(module, name, arguments):
+    getattr(importlib.import_module(f"sim.{module}"), name)(**arguments)
 
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(str(BUILD / "sim" / "libcuda.so.1"))
-    loaded.tile_sim_last_error.restype = ctypes.c_char_p
+    loaded = ctypes.CDLL("libcuda.so.1")
     assert loaded.cuInit(0) == 0
     return loaded
+
+
+def is_simulated():
+    return hasattr(library(), "tile_sim_last_error")
+
+
+def last_error():
+    library().tile_sim_last_error.restype = ctypes.c_char_p
+    return library().tile_sim_last_error().decode()
 
 
 def call(name, *arguments):
     status = getattr(library(), name)(*arguments)
     if status:
-        raise DriverError(name, status)
+        raise DriverError(status, f"{name}: {last_error() if is_simulated() else ''}")
 
 
 def create(name, *arguments):
@@ -49,7 +58,11 @@ def create(name, *arguments):
 
 @contextlib.contextmanager
 def context(device=0, arch="sm_90", mode="late"):
-    """Whatever is made inside is freed with the context."""
+    """On the simulator, whatever is made inside is freed with the context."""
+    if not is_simulated():
+        call("cuCtxSetCurrent", create("cuDevicePrimaryCtxRetain", device))
+        yield None
+        return
     call("tile_sim_set_arch", arch.encode())
     call("tile_sim_set_async", mode.encode())
     handle = create("cuCtxCreate_v2", 0, device)
@@ -164,7 +177,7 @@ def failure_of(body, *arguments, directives="", **options):
     try:
         run_text(text, arguments, **options)
     except DriverError as error:
-        message = str(error)
+        message = error.args[1]
     else:
         raise AssertionError("the launch found no fault")
     line = int(re.search(r"PTX line (\d+)", message)[1])

@@ -220,8 +220,21 @@ typedef struct {
 array_site emit_array_site(emitter *e, const ir_inst *inst, const layout *in, LLVMValueRef thread);
 address emit_array_address(emitter *e, const array_site *site, const coordinates *part);
 LLVMValueRef emit_array_guard(emitter *e, const array_site *site, const coordinates *part);
-// The registers of the `count` neighbours that start at `first`, or false if it starts no vector.
-bool emit_find_vector(const layout *in, int first, int axis, int count, int *registers);
+
+// A thread's registers, in groups of neighbours along an access's fastest axis.
+typedef struct {
+    coordinates part; // of the first
+    int registers[MOST_VECTOR];
+} register_vector;
+
+typedef struct {
+    int width, count;
+    register_vector *items;
+} vector_list;
+
+vector_list emit_find_vectors(emitter *e, const array_site *site, int widest);
+void emit_pick(const LLVMValueRef *registers, const register_vector *vector, int width,
+               LLVMValueRef *elements);
 
 // The rest have one file for each group.
 void emit_elementwise(emitter *e, const ir_inst *inst);

@@ -2,170 +2,141 @@
 // a check picks between whole vectors and narrower ones.
 #include "compiler/llvm/emit.h"
 
-static int narrower(int a, int b)
+static LLVMValueRef vectors_are_whole(emitter *e, const array_site *site, const vector_list *list)
 {
-    return a < b ? a : b;
-}
-
-static int widest_vector(const ir_inst *inst, const layout *in, int most)
-{
-    return in->rank ? narrower(most, layout_run(in, inst->note->access->fastest_axis)) : 1;
-}
-
-static LLVMValueRef vectors_are_whole(emitter *e, const array_site *site, int vector)
-{
-    const layout *in = site->where.layout;
-    int axis = site->inst->note->access->fastest_axis;
+    const gpu_access *access = site->inst->note->access;
     LLVMValueRef whole = emit_true(e);
-    LLVMValueRef bounds[] = {site->begin[axis], site->end[axis]};
+    if (list->width <= access->sure_vector) {
+        return whole;
+    }
+    LLVMValueRef bounds[] = {site->begin[access->fastest_axis], site->end[access->fastest_axis]};
     for (int i = 0; i < 2; i++) {
         if (bounds[i]) {
-            LLVMValueRef rest = emit_masked(e, bounds[i], vector - 1);
+            LLVMValueRef rest = emit_masked(e, bounds[i], list->width - 1);
             whole = emit_and(e, whole, emit_compare(e, LLVMIntEQ, rest, 0));
         }
     }
     const ir_value *mask = ir_access_mask(site->inst);
-    for (int first = 0; first < in->register_count && mask->type.rank; first++) {
-        int group[MOST_VECTOR];
-        const LLVMValueRef *masks = e->values[mask->id];
-        for (int i = emit_find_vector(in, first, axis, vector, group) ? 1 : vector; i < vector;
-             i++) {
-            whole = emit_and(
-                e, whole, LLVMBuildICmp(e->builder, LLVMIntEQ, masks[first], masks[group[i]], ""));
+    for (int i = 0; i < list->count && mask->type.rank; i++) {
+        LLVMValueRef masks[MOST_VECTOR];
+        emit_pick(e->values[mask->id], &list->items[i], list->width, masks);
+        for (int k = 1; k < list->width; k++) {
+            whole =
+                emit_and(e, whole, LLVMBuildICmp(e->builder, LLVMIntEQ, masks[0], masks[k], ""));
         }
     }
     return whole;
 }
 
-static void load_vectors(emitter *e, const array_site *site, int vector, LLVMValueRef *registers)
+static void put_back(LLVMValueRef *registers, const register_vector *vector, int width,
+                     const LLVMValueRef *elements)
+{
+    for (int i = 0; i < width; i++) {
+        registers[vector->registers[i]] = elements[i];
+    }
+}
+
+static void load_vectors(emitter *e, const array_site *site, int widest, LLVMValueRef *registers)
 {
     const ir_inst *inst = site->inst;
-    const gpu_access *access = inst->note->access;
-    const layout *in = site->where.layout;
-    for (int first = 0; first < in->register_count; first++) {
-        int group[MOST_VECTOR];
-        if (!emit_find_vector(in, first, access->fastest_axis, vector, group)) {
-            continue;
-        }
+    const char *opcode = inst->note->access->read_only ? "ld.global.nc" : "ld.global";
+    vector_list list = emit_find_vectors(e, site, widest);
+    for (const register_vector *vector = list.items; vector < list.items + list.count; vector++) {
         LLVMValueRef elements[MOST_VECTOR];
-        for (int i = 0; i < vector; i++) {
+        for (int i = 0; i < list.width; i++) {
             elements[i] = emit_scalar_of(e, ir_access_data(inst, 0));
         }
-        coordinates part = layout_register_part(in, first);
-        LLVMValueRef guard = emit_array_guard(e, site, &part);
-        emit_read(e, access->read_only ? "ld.global.nc" : "ld.global", guard,
-                  emit_array_address(e, site, &part), ir_access_type(inst)->element, elements,
-                  vector);
-        for (int i = 0; i < vector; i++) {
-            registers[group[i]] = elements[i];
-        }
+        LLVMValueRef guard = emit_array_guard(e, site, &vector->part);
+        emit_read(e, opcode, guard, emit_array_address(e, site, &vector->part),
+                  ir_access_type(inst)->element, elements, list.width);
+        put_back(registers, vector, list.width, elements);
     }
 }
 
 // Narrow elements cross the join as words, so that the usual path need not take them apart.
-static int pack_vectors(emitter *e, const array_site *site, int vector,
-                        const LLVMValueRef *registers, LLVMValueRef *packed_words)
+static int pack_vectors(emitter *e, tile_dtype type, const vector_list *list,
+                        const LLVMValueRef *registers, LLVMValueRef *all_words)
 {
-    const layout *in = site->where.layout;
     int count = 0;
-    for (int first = 0; first < in->register_count; first++) {
-        int group[MOST_VECTOR];
-        if (!emit_find_vector(in, first, site->inst->note->access->fastest_axis, vector, group)) {
-            continue;
-        }
+    for (int i = 0; i < list->count; i++) {
         LLVMValueRef elements[MOST_VECTOR];
-        for (int i = 0; i < vector; i++) {
-            elements[i] = registers[group[i]];
-        }
-        words packed = emit_pack(e, ir_access_type(site->inst)->element, elements, vector);
-        for (int i = 0; i < packed.count; i++) {
-            packed_words[count++] = packed.values[i];
+        emit_pick(registers, &list->items[i], list->width, elements);
+        words packed = emit_pack(e, type, elements, list->width);
+        for (int k = 0; k < packed.count; k++) {
+            all_words[count++] = packed.values[k];
         }
     }
     return count;
 }
 
-static void unpack_vectors(emitter *e, const array_site *site, int vector,
-                           const LLVMValueRef *packed_words, int count, LLVMValueRef *registers)
+static void unpack_vectors(emitter *e, tile_dtype type, const vector_list *list,
+                           const LLVMValueRef *all_words, int count, LLVMValueRef *registers)
 {
-    const layout *in = site->where.layout;
-    for (int first = 0; first < in->register_count; first++) {
-        int group[MOST_VECTOR];
-        if (!emit_find_vector(in, first, site->inst->note->access->fastest_axis, vector, group)) {
-            continue;
-        }
-        words packed = {.count = count / (in->register_count / vector)};
-        for (int i = 0; i < packed.count; i++) {
-            packed.values[i] = *packed_words++;
+    for (int i = 0; i < list->count; i++) {
+        words packed = {.count = count / list->count};
+        for (int k = 0; k < packed.count; k++) {
+            packed.values[k] = *all_words++;
         }
         LLVMValueRef elements[MOST_VECTOR];
-        emit_unpack(e, ir_access_type(site->inst)->element, &packed, elements, vector);
-        for (int i = 0; i < vector; i++) {
-            registers[group[i]] = elements[i];
-        }
+        emit_unpack(e, type, &packed, elements, list->width);
+        put_back(registers, &list->items[i], list->width, elements);
     }
 }
 
 void emit_load(emitter *e, const ir_inst *inst)
 {
+    const gpu_access *access = inst->note->access;
     const layout *in = emit_layout_of(e, inst->results[0]);
     array_site site = emit_array_site(e, inst, in, e->thread);
     LLVMValueRef *registers = emit_define(e, inst->results[0]);
-    int vector = widest_vector(inst, in, inst->note->access->vector);
-    int sure = narrower(vector, inst->note->access->sure_vector);
-    LLVMValueRef whole = sure < vector ? vectors_are_whole(e, &site, vector) : emit_true(e);
+    vector_list list = emit_find_vectors(e, &site, access->vector);
+    LLVMValueRef whole = vectors_are_whole(e, &site, &list);
     if (emit_is_true(whole)) {
-        load_vectors(e, &site, vector, registers);
+        load_vectors(e, &site, access->vector, registers);
         return;
     }
+    tile_dtype type = inst->results[0]->type.element;
     LLVMValueRef *wide = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
     LLVMValueRef *narrow = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
     branch check = emit_if(e, whole);
-    load_vectors(e, &site, vector, registers);
-    int count = pack_vectors(e, &site, vector, registers, wide);
+    load_vectors(e, &site, access->vector, registers);
+    int count = pack_vectors(e, type, &list, registers, wide);
     emit_else(e, &check);
-    load_vectors(e, &site, sure, registers);
-    pack_vectors(e, &site, vector, registers, narrow);
+    load_vectors(e, &site, access->sure_vector, registers);
+    pack_vectors(e, type, &list, registers, narrow);
     emit_end_if(e, &check, wide, narrow, count);
-    unpack_vectors(e, &site, vector, wide, count, registers);
+    unpack_vectors(e, type, &list, wide, count, registers);
 }
 
-static void store_vectors(emitter *e, const array_site *site, int vector)
+static void store_vectors(emitter *e, const array_site *site, int widest)
 {
     const ir_value *data = ir_access_data(site->inst, 0);
-    const layout *in = site->where.layout;
-    for (int first = 0; first < in->register_count; first++) {
-        int group[MOST_VECTOR];
-        if (!emit_find_vector(in, first, site->inst->note->access->fastest_axis, vector, group)) {
-            continue;
-        }
+    vector_list list = emit_find_vectors(e, site, widest);
+    for (const register_vector *vector = list.items; vector < list.items + list.count; vector++) {
         LLVMValueRef elements[MOST_VECTOR];
-        for (int i = 0; i < vector; i++) {
-            elements[i] = e->values[data->id][group[i]];
-        }
-        coordinates part = layout_register_part(in, first);
-        LLVMValueRef guard = emit_array_guard(e, site, &part);
-        emit_write(e, "st.global", guard, emit_array_address(e, site, &part), data->type.element,
-                   elements, vector);
+        emit_pick(e->values[data->id], vector, list.width, elements);
+        LLVMValueRef guard = emit_array_guard(e, site, &vector->part);
+        emit_write(e, "st.global", guard, emit_array_address(e, site, &vector->part),
+                   data->type.element, elements, list.width);
     }
 }
 
 void emit_store(emitter *e, const ir_inst *inst)
 {
+    const gpu_access *access = inst->note->access;
     const layout *in = emit_layout_of(e, ir_access_data(inst, 0));
     array_site site = emit_array_site(e, inst, in, e->thread);
     site.allowed = emit_and(e, site.allowed, emit_is_first(e, in->copy_mask));
-    int vector = widest_vector(inst, in, inst->note->access->vector);
-    int sure = narrower(vector, inst->note->access->sure_vector);
-    LLVMValueRef whole = sure < vector ? vectors_are_whole(e, &site, vector) : emit_true(e);
+    vector_list list = emit_find_vectors(e, &site, access->vector);
+    LLVMValueRef whole = vectors_are_whole(e, &site, &list);
     if (emit_is_true(whole)) {
-        store_vectors(e, &site, vector);
+        store_vectors(e, &site, access->vector);
         return;
     }
     branch check = emit_if(e, whole);
-    store_vectors(e, &site, vector);
+    store_vectors(e, &site, access->vector);
     emit_else(e, &check);
-    store_vectors(e, &site, sure);
+    store_vectors(e, &site, access->sure_vector);
     emit_end_if(e, &check, NULL, NULL, 0);
 }
 
@@ -175,11 +146,9 @@ static void copy_asynchronously(emitter *e, const array_site *source, const shar
     const layout *in = source->where.layout;
     int bytes = access->vector * target->format->element_bytes;
     LLVMValueRef is_owner = emit_is_first(e, in->copy_mask);
-    for (int first = 0; first < in->register_count; first++) {
-        coordinates part = layout_register_part(in, first);
-        if (part.at[access->fastest_axis] % access->vector) {
-            continue;
-        }
+    vector_list list = emit_find_vectors(e, source, access->vector);
+    for (int i = 0; i < list.count; i++) {
+        coordinates part = list.items[i].part;
         // The bytes that are not read are written as zeros.
         LLVMValueRef read =
             emit_select(e, emit_array_guard(e, source, &part), emit_i32(e, bytes), emit_i32(e, 0));

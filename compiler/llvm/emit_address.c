@@ -141,16 +141,31 @@ LLVMValueRef emit_array_guard(emitter *e, const array_site *site, const coordina
     return mask->type.rank ? emit_and(e, guard, operand_at(e, mask, part)) : guard;
 }
 
-bool emit_find_vector(const layout *in, int first, int axis, int count, int *registers)
+vector_list emit_find_vectors(emitter *e, const array_site *site, int widest)
 {
-    coordinates part = layout_register_part(in, first);
-    if (part.at[axis] % count) {
-        return false;
+    const layout *in = site->where.layout;
+    int axis = site->inst->note->access->fastest_axis;
+    int run = in->rank ? layout_run(in, axis) : 1;
+    vector_list list = {.width = run < widest ? run : widest};
+    list.items = ARENA_NEW(e->memory, register_vector, in->register_count / list.width);
+    for (int first = 0; first < in->register_count; first++) {
+        coordinates part = layout_register_part(in, first);
+        if (part.at[axis] % list.width) {
+            continue;
+        }
+        register_vector *vector = &list.items[list.count++];
+        vector->part = part;
+        for (int i = 0; i < list.width; i++, part.at[axis]++) {
+            vector->registers[i] = layout_find_register(in, &part);
+        }
     }
-    registers[0] = first;
-    for (int i = 1; i < count; i++) {
-        part.at[axis]++;
-        registers[i] = layout_find_register(in, &part);
+    return list;
+}
+
+void emit_pick(const LLVMValueRef *registers, const register_vector *vector, int width,
+               LLVMValueRef *elements)
+{
+    for (int i = 0; i < width; i++) {
+        elements[i] = registers[vector->registers[i]];
     }
-    return true;
 }

@@ -132,12 +132,11 @@ static LLVMValueRef perform(emitter *e, const atomic_site *site, int index)
     return word;
 }
 
-static void add_vector(emitter *e, const atomic_site *site, const int *group, int count)
+static void add_vector(emitter *e, const atomic_site *site, const register_vector *vector,
+                       int count)
 {
     LLVMValueRef elements[MOST_VECTOR];
-    for (int i = 0; i < count; i++) {
-        elements[i] = e->values[ir_access_data(site->inst, 0)->id][group[i]];
-    }
+    emit_pick(e->values[ir_access_data(site->inst, 0)->id], vector, count, elements);
     words packed = emit_pack(e, site->type, elements, count);
     const char *type =
         arena_printf(e->memory, "%s%s", dtype_table[site->type].name, site->bits == 16 ? "x2" : "");
@@ -162,22 +161,17 @@ void emit_atomic(emitter *e, const ir_inst *inst)
     atomic_site site = {.inst = inst, .type = inst->results[0]->type.element};
     site.bits = 8 * dtype_bytes(site.type);
     site.order = inst->access->synchronises ? "acq_rel" : "relaxed";
-    int run = in->rank ? layout_run(in, access->fastest_axis) : 1;
-    int vector = run < access->vector ? run : access->vector;
 
     LLVMValueRef *registers = emit_define(e, inst->results[0]);
-    for (int first = 0; first < in->register_count; first++) {
-        int group[MOST_VECTOR];
-        if (!emit_find_vector(in, first, access->fastest_axis, vector, group)) {
-            continue;
-        }
-        coordinates part = layout_register_part(in, first);
-        site.at = emit_array_address(e, &array, &part);
-        site.guard = emit_array_guard(e, &array, &part);
-        if (vector > 1) {
-            add_vector(e, &site, group, vector);
+    vector_list list = emit_find_vectors(e, &array, access->vector);
+    for (const register_vector *vector = list.items; vector < list.items + list.count; vector++) {
+        site.at = emit_array_address(e, &array, &vector->part);
+        site.guard = emit_array_guard(e, &array, &vector->part);
+        int index = vector->registers[0];
+        if (list.width > 1) {
+            add_vector(e, &site, vector, list.width);
         } else {
-            registers[first] = from_word(e, &site, perform(e, &site, first));
+            registers[index] = from_word(e, &site, perform(e, &site, index));
         }
     }
 }

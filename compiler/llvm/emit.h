@@ -203,7 +203,7 @@ void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *
 LLVMValueRef emit_buffer_address(emitter *e, const gpu_buffer *buffer);
 void emit_to_shared(emitter *e, const ir_inst *inst);
 void emit_from_shared(emitter *e, const ir_inst *inst);
-void emit_take(emitter *e, const ir_inst *inst);
+void emit_take_from_shared(emitter *e, const ir_inst *inst);
 void emit_cat_to_shared(emitter *e, const ir_inst *inst);
 
 // emit_address.c: a thread's position in an access of an array.

@@ -84,7 +84,7 @@ void emit_from_shared(emitter *e, const ir_inst *inst)
     }
 }
 
-void emit_take(emitter *e, const ir_inst *inst)
+void emit_take_from_shared(emitter *e, const ir_inst *inst)
 {
     const ir_value *buffer = inst->operands[0];
     const shared_format *format = buffer->place->format;

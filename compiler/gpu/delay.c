@@ -156,18 +156,22 @@ static void build_dot(const rotation *state, ir_builder *builder, ir_value **val
     values[state->carried] = dot->results[0];
 }
 
-// Keeps the vector work above the wait for the second dot, below which nothing else would hold it.
-static void pin_work(const rotation *state, ir_builder *builder)
+static void pin(const rotation *state, ir_builder *builder, const ir_value *value)
+{
+    ir_value *now = state->map[value->id];
+    if (now && ir_defining_region(now) == builder->region) {
+        state->map[value->id] = gpu_build_placed(builder, IR_DOT_WAIT, now->type, now, now->place);
+        state->map[value->id]->inst->index = -1;
+    }
+}
+
+// Using the second dot's result here puts the wait for it after the vector work, which nothing else
+// would hold above it, and before its left operand's registers are overwritten.
+static void finish_dot(const rotation *state, ir_builder *builder)
 {
     const ir_inst *conversion = ir_match(state->dot->operands[0], IR_CAST);
-    ir_value *work = conversion ? conversion->operands[0] : state->dot->operands[0];
-    if (!state->map[work->id] || ir_defining_region(state->map[work->id]) != builder->region) {
-        return;
-    }
-    ir_value *pinned =
-        gpu_build_placed(builder, IR_DOT_WAIT, work->type, state->map[work->id], work->place);
-    pinned->inst->index = -1;
-    state->map[work->id] = pinned;
+    pin(state, builder, conversion ? conversion->operands[0] : state->dot->operands[0]);
+    pin(state, builder, state->loop->regions[0]->params[1 + state->carried]);
 }
 
 static void build_iteration(const rotation *state, ir_builder *builder, ir_value *counter,
@@ -186,7 +190,7 @@ static void build_iteration(const rotation *state, ir_builder *builder, ir_value
     }
     build_part(state, builder, PART_WORK);
     if (!is_first) {
-        pin_work(state, builder);
+        finish_dot(state, builder);
     }
     build_part(state, builder, PART_LATE);
     for (int i = 0; i < count; i++) {

@@ -23,16 +23,16 @@ static void print_place(text_buffer *out, const gpu_place *place)
 static void annotate(text_buffer *out, const ir_inst *inst, const void *data)
 {
     (void)data;
-    if (inst->op == IR_DOT_WAIT) {
-        text_printf(out, "leaving %d; ", inst->index);
-    } else if (inst->op == IR_DOT) {
-        text_printf(out, "%s; ", dot_names[inst->note->dot->kind]);
-    }
     if (inst->note && inst->note->ring) {
-        text_printf(out, "ring %d of %d stages", inst->note->ring->number,
+        text_printf(out, "  /* ring %d of %d stages */", inst->note->ring->number,
                     inst->note->ring->stages);
     } else if (inst->result_count && inst->results[0]->place) {
+        text_printf(out, "  /* ");
+        if (inst->op == IR_DOT) {
+            text_printf(out, "%s; ", dot_names[inst->note->dot->kind]);
+        }
         print_place(out, inst->results[0]->place);
+        text_printf(out, " */");
     }
 }
 

@@ -37,7 +37,8 @@ typedef struct {
     LLVMValueRef print_lock;
 
     // Of the role that is being emitted.
-    LLVMValueRef **values;   // by id
+    LLVMValueRef **values; // by id
+    const value_range *ranges;
     LLVMValueRef thread;     // its number in the role's layouts
     LLVMValueRef warp_start; // the number of its warp's first thread, which ptxas knows is uniform
     LLVMValueRef is_leader;  // true for the one thread that starts TMA loads

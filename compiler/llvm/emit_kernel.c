@@ -174,6 +174,7 @@ static void begin_role(emitter *e, const ir_kernel *kernel, thread_space space)
     ir_type scalar = ir_scalar_type(TILE_I32);
     e->scalar_layout = layout_coalesced(e->memory, &scalar, space, (layout_wishes){0});
     e->values = ARENA_NEW(e->memory, LLVMValueRef *, kernel->value_count);
+    e->ranges = opt_find_ranges(kernel);
 }
 
 static LLVMValueRef count_blocks(emitter *e)

@@ -1,6 +1,9 @@
 // The operations that stay within a thread: elementwise ones, and shapes that relabel registers.
 #include "compiler/llvm/emit.h"
 
+// Sums and differences of four such numbers fit in 32 bits.
+#define SMALL (1 << 28)
+
 static void read_operands(const emitter *e, const ir_inst *inst, int index, LLVMValueRef *operands)
 {
     for (int i = 0; i < inst->operand_count; i++) {
@@ -41,6 +44,45 @@ static int find_twin(const emitter *e, const ir_inst *inst, int index)
     return -1;
 }
 
+// Takes a constant term out of a sum.
+static int64_t split_constant(LLVMValueRef *value)
+{
+    if (!LLVMIsAInstruction(*value) || LLVMGetInstructionOpcode(*value) != LLVMAdd ||
+        !LLVMIsAConstantInt(LLVMGetOperand(*value, 1))) {
+        return 0;
+    }
+    int64_t constant = LLVMConstIntGetSExtValue(LLVMGetOperand(*value, 1));
+    if (constant < -SMALL || constant > SMALL) {
+        return 0;
+    }
+    *value = LLVMGetOperand(*value, 0);
+    return constant;
+}
+
+static bool compares_small_indices(const emitter *e, const ir_inst *inst)
+{
+    if ((inst->op != IR_LT && inst->op != IR_LE) || inst->operands[0]->type.element != TILE_I32) {
+        return false;
+    }
+    const value_range *a = &e->ranges[inst->operands[0]->id];
+    const value_range *b = &e->ranges[inst->operands[1]->id];
+    return inst->results[0]->type.rank && a->min >= -SMALL && a->max <= SMALL && b->min >= -SMALL &&
+           b->max <= SMALL;
+}
+
+// An index is its thread's part plus a constant. Comparing one difference with each constant saves
+// a register for each index.
+static void compare_indices(emitter *e, const ir_inst *inst, int count, LLVMValueRef *registers)
+{
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef sides[3];
+        read_operands(e, inst, i, sides);
+        int64_t limit = split_constant(&sides[1]) - split_constant(&sides[0]);
+        registers[i] = emit_compare(e, inst->op == IR_LT ? LLVMIntSLT : LLVMIntSLE,
+                                    emit_sub(e, sides[0], sides[1]), limit);
+    }
+}
+
 void emit_elementwise(emitter *e, const ir_inst *inst)
 {
     if (inst->op == IR_CALL || inst->op == IR_ASM) {
@@ -49,6 +91,10 @@ void emit_elementwise(emitter *e, const ir_inst *inst)
     }
     int count = emit_layout_of(e, inst->results[0])->register_count;
     LLVMValueRef *registers = emit_define(e, inst->results[0]);
+    if (compares_small_indices(e, inst)) {
+        compare_indices(e, inst, count, registers);
+        return;
+    }
     for (int i = 0; i < count; i++) {
         LLVMValueRef first[3];
         LLVMValueRef second[3];

@@ -146,7 +146,8 @@ static bool map_is_valid(const kernel_signature *signature, const kernel_entry *
 const char *entry_find_fault(const kernel_signature *signature, const kernel_entry *entry)
 {
     if (!is_below(entry->threads - 1, 1024) || !is_below(entry->cluster - 1, 16) ||
-        !is_below(entry->persistent_blocks, 1024) || entry->shared_bytes < 0) {
+        !is_below(entry->packed - 1, 32) || !is_below(entry->persistent_blocks, 1024) ||
+        entry->shared_bytes < 0) {
         return "an entry has a size that no GPU can launch";
     }
     if (parameter_bytes(signature, entry->map_count) > MAX_PARAMETER_BYTES) {

@@ -283,6 +283,7 @@ static void read_entry(reader *in, const kernel_signature *signature, kernel_ent
     entry->threads = read_labelled(in, "threads", INT_MAX);
     entry->shared_bytes = read_labelled(in, "shared", INT_MAX);
     entry->cluster = read_labelled(in, "cluster", INT_MAX);
+    entry->packed = read_labelled(in, "packed", INT_MAX);
     entry->persistent_blocks = read_labelled(in, "persistent", INT_MAX);
     entry->facts.disjoint = take_word(in, "disjoint");
     entry->facts.arrays = allocate(in, (size_t)signature->param_count, sizeof(array_facts));

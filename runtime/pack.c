@@ -99,8 +99,8 @@ tile_status pack_launch(const binding *bound, const kernel_variant *variant,
                         const loaded_variant *loaded, packed_launch *packed)
 {
     const kernel_entry *entry = variant->entry;
-    int64_t clusters =
-        bound->block_count < loaded->most_clusters ? bound->block_count : loaded->most_clusters;
+    int64_t clusters = (bound->block_count + entry->packed - 1) / entry->packed;
+    clusters = clusters < loaded->most_clusters ? clusters : loaded->most_clusters;
     if (clusters * entry->cluster > MAX_GRID_BLOCKS) {
         return FAIL(TILE_ERROR_SHAPE,
                     "%s: each block takes %d of the GPU's, so %" PRId64 " blocks are too many",

@@ -39,7 +39,7 @@ typedef struct {
     int param_count;
     const char **extent_names; // the run-time extents that have names
     int extent_count;
-    bool has_tuning;
+    bool has_grid, has_tuning;
     const struct program_scope *scope;
     const struct ast_item *item;
 } kernel_outline;

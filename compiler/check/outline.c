@@ -150,6 +150,9 @@ static kernel_outline outline_of_kernel(checker *check, const ast_item *item)
     for (const ast_node *node = item->attributes; node; node = node->next) {
         kernel.has_tuning |= symbol_is(node->first->name, "tune");
     }
+    for (const ast_node *node = item->clauses; node; node = node->next) {
+        kernel.has_grid |= symbol_is(node->first->name, "grid");
+    }
     for (const ast_node *node = item->constants; node; node = node->next) {
         outline_constant constant = {.name = node->name->text};
         if (node->first) {

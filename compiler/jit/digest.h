@@ -1,0 +1,26 @@
+// SHA-256, which names and guards the entries of the cache.
+#ifndef COMPILER_JIT_DIGEST_H
+#define COMPILER_JIT_DIGEST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    uint8_t bytes[32];
+} digest;
+
+typedef struct {
+    uint32_t state[8];
+    uint8_t block[64];
+    uint64_t size;
+} hasher;
+
+hasher hash_begin(void);
+void hash_bytes(hasher *hash, const void *data, size_t size);
+// These three add one field, so that different lists of fields never run together into one.
+void hash_number(hasher *hash, int64_t number);
+void hash_field(hasher *hash, const void *data, size_t size);
+void hash_text(hasher *hash, const char *text); // may be NULL
+digest hash_end(hasher *hash);
+
+#endif

@@ -1,0 +1,248 @@
+// tile_emit: compiling ahead of time, and the text of each stage.
+#include "compiler/jit/emit.h"
+
+#include "compiler/jit/jit.h"
+#include "runtime/facts.h"
+#include "runtime/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define USUAL_SUFFIX "$usual"
+
+typedef struct {
+    tile_emit_options options;
+    gpu_target target;
+    const launch_facts *measured; // for one launch's entry; NULL for a file's two
+    char *text;
+} emit_request;
+
+// Row-major and aligned. Rows of a matrix must be whole vectors to be aligned anyway, but a vector
+// of any length should get this entry, and a constant extent is what it is.
+static array_facts usual_array(const kernel_signature *signature, const signature_param *param)
+{
+    array_facts facts = {.aligned = true, .mappable = true};
+    if (param->rank == 0) {
+        return facts;
+    }
+    const host_step *row = &signature->steps[param->extents[param->rank - 1]];
+    facts.has_unit_axis = true;
+    facts.unit_axis = param->rank - 1;
+    facts.round_rows = param->rank > 1;
+    if (row->op == HOST_CONSTANT) {
+        facts.round_rows = row->value * (uint64_t)dtype_bytes(param->type) % 16 == 0;
+        facts.aligned = facts.round_rows || param->rank == 1;
+    }
+    return facts;
+}
+
+static launch_facts usual_facts(arena *memory, const kernel_signature *signature)
+{
+    launch_facts facts = {ARENA_NEW(memory, array_facts, signature->param_count), true};
+    for (int i = 0; i < signature->param_count; i++) {
+        if (signature->params[i].kind != PARAM_SCALAR) {
+            facts.arrays[i] = usual_array(signature, &signature->params[i]);
+        }
+    }
+    return facts;
+}
+
+static backend_stage backend_stage_of(tile_stage stage)
+{
+    if (stage == TILE_STAGE_GPU_IR) {
+        return BACKEND_GPU_IR;
+    }
+    return stage == TILE_STAGE_LLVM ? BACKEND_LLVM : BACKEND_PTX;
+}
+
+static bool compile_kernel(jit_job *job, const emit_request *request, const ir_kernel *kernel,
+                           compiled_kernel *compiled)
+{
+    arena *memory = &job->context->memory;
+    const kernel_signature *signature = kernel->signature;
+    backend_options options = {
+        .target = &request->target,
+        .facts = request->measured ? *request->measured : usual_facts(memory, signature),
+        .symbol =
+            arena_printf(memory, "%s%s", signature->name, request->measured ? "" : USUAL_SUFFIX),
+        .stage = backend_stage_of(request->options.stage),
+    };
+    *compiled = (compiled_kernel){.signature = signature, .entry_count = 1};
+    if (!jit_compile_entry(job, kernel, options, &compiled->entries[0])) {
+        return false;
+    }
+    if (request->measured || options.stage != BACKEND_PTX) {
+        return true;
+    }
+    options.facts =
+        (launch_facts){.arrays = ARENA_NEW(memory, array_facts, signature->param_count)};
+    options.symbol = signature->name;
+    options.for_size = true;
+    return jit_compile_entry(job, kernel, options, &compiled->entries[compiled->entry_count++]);
+}
+
+static void free_loaded(void *module)
+{
+    tile_module_free(module);
+}
+
+// The source's name, without its folder and suffix.
+static const char *default_prefix(const jit_job *job)
+{
+    const char *path = job->context->files[0]->name;
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    return *name == '<' ? "kernels" : arena_string(&job->context->memory, name, strcspn(name, "."));
+}
+
+static bool write_file(jit_job *job, const emit_request *request, emitted_file *file,
+                       text_buffer *out)
+{
+    file->ptx = ptx_file_write(out->memory, file->target, file->kernels, file->kernel_count);
+    if (request->options.stage == TILE_STAGE_PTX) {
+        text_append(out, file->ptx, strlen(file->ptx));
+        return true;
+    }
+    job->status = tile_module_load(file->ptx, strlen(file->ptx), &file->loaded);
+    if (job->status) {
+        return false;
+    }
+    arena_defer(out->memory, free_loaded, file->loaded);
+    if (request->options.stage == TILE_STAGE_STATS) {
+        statistics_write(out, file);
+    } else {
+        const char *prefix = request->options.prefix;
+        header_write(out, file, prefix ? prefix : default_prefix(job));
+    }
+    return true;
+}
+
+static bool write_kernels(jit_job *job, const emit_request *request, text_buffer *out)
+{
+    const tile_emit_options *options = &request->options;
+    tile_kernel *const *kernels = options->kernel ? &options->kernel : job->module->base.kernels;
+    int count = options->kernel ? 1 : job->module->base.kernel_count;
+    if (!count) {
+        report_error(job->context, (source_span){0}, "%s has no kernel",
+                     job->context->files[0]->name);
+    }
+    ir_kernel **checked = ARENA_NEW(out->memory, ir_kernel *, count);
+    for (int i = 0; i < count; i++) {
+        checked[i] = jit_check(job, kernels[i]);
+    }
+    bool is_file =
+        options->stage != TILE_STAGE_IR && backend_stage_of(options->stage) == BACKEND_PTX;
+    compiled_kernel *compiled = ARENA_NEW(out->memory, compiled_kernel, count);
+    for (int i = 0; i < count && !job->context->error_count; i++) {
+        text_printf(out, "%s", i && !is_file ? "\n" : "");
+        if (options->stage == TILE_STAGE_IR) {
+            ir_print(out, checked[i], NULL, NULL);
+        } else if (!compile_kernel(job, request, checked[i], &compiled[i])) {
+            return false;
+        } else if (!is_file) {
+            text_printf(out, "%s", compiled[i].entries[0].text);
+        }
+    }
+    emitted_file file = {.target = &request->target, .kernels = compiled, .kernel_count = count};
+    return !job->context->error_count && (!is_file || write_file(job, request, &file, out));
+}
+
+static bool emit_text(jit_job *job, void *data)
+{
+    emit_request *request = data;
+    text_buffer out = {.memory = &job->context->memory};
+    if (request->options.stage == TILE_STAGE_AST) {
+        ast_print(&out, job->module->program);
+    } else if (!write_kernels(job, request, &out)) {
+        return false;
+    }
+    request->text = strdup(text_string(&out));
+    job->status = request->text ? TILE_OK : FAIL_MEMORY();
+    return !job->status;
+}
+
+// A file must suit every GPU of its architecture; one launch's entry is for the device at hand.
+static gpu_target choose_target(const jit_module *module, const tile_emit_options *options)
+{
+    bool needs_target = options->stage != TILE_STAGE_AST && options->stage != TILE_STAGE_IR;
+    const tile_device_info *device = NULL;
+    if (needs_target && (!module->arch || options->args)) {
+        tile_device_get_info(TILE_CURRENT_DEVICE, &device);
+    }
+    gpu_target target;
+    if (device && options->args && jit_target_for(module, device, &target) == TILE_OK) {
+        return target;
+    }
+    if (module->arch) {
+        return *module->arch;
+    }
+    const gpu_target *best = device ? gpu_target_for_capability(device->capability) : NULL;
+    return best ? *best : *gpu_target_at(0);
+}
+
+// Arrays that are left out, or have no address, are taken to be fresh: aligned and apart.
+static tile_status measure_launch(tile_emit_options *options, launch_facts *facts)
+{
+    const tile_signature *signature = tile_kernel_signature(options->kernel);
+    tile_arg *args = calloc((size_t)signature->param_count + 1, sizeof *args);
+    if (!args) {
+        return FAIL_MEMORY();
+    }
+    binding bound;
+    tile_status status = tile_resolve(options->kernel, options->args, options->arg_count, args);
+    if (!status) {
+        status =
+            kernel_arrange(options->kernel, args, signature->param_count, &bound, &options->kernel);
+    }
+    if (!status) {
+        status = bind_values(&bound, options->kernel->signature);
+    }
+    for (int i = 0; !status && i < signature->param_count; i++) {
+        if (args[i].kind == TILE_ARG_ARRAY && !args[i].value.data) {
+            bound.ranges[i] = (byte_range){0};
+        }
+    }
+    if (!status) {
+        facts_measure(&bound, facts);
+    }
+    free(args);
+    return status;
+}
+
+tile_status tile_emit(tile_module *base, const tile_emit_options *given, char **text)
+{
+    if (!text) {
+        return FAIL(TILE_ERROR_USAGE, "tile_emit: `text` is NULL");
+    }
+    *text = NULL;
+    emit_request request = {0};
+    tile_emit_options *options = &request.options;
+    TRY(jit_require_source(base, "emitting"));
+    TRY(options_copy(options, sizeof *options, given));
+    if ((unsigned)options->stage > TILE_STAGE_STATS) {
+        return FAIL(TILE_ERROR_USAGE, "tile_emit: %u is no stage", options->stage);
+    }
+    if (options->kernel && options->kernel->module != base) {
+        return FAIL(TILE_ERROR_USAGE, "tile_emit: the kernel belongs to another module");
+    }
+    array_facts arrays[MAX_PARAMS];
+    launch_facts facts = {.arrays = arrays};
+    if (options->args) {
+        TRY(options->kernel ? TILE_OK : tile_module_find_kernel(base, NULL, &options->kernel));
+        TRY(measure_launch(options, &facts));
+        request.measured = &facts;
+    }
+    request.target = choose_target((jit_module *)base, options);
+    tile_status status = jit_run((jit_module *)base, emit_text, &request);
+    if (status) {
+        free(request.text);
+        return status;
+    }
+    *text = request.text;
+    return TILE_OK;
+}
+
+void tile_text_free(char *text)
+{
+    free(text);
+}

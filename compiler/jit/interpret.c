@@ -1,0 +1,152 @@
+// tile_interpret: the launcher's checks, and then the reference interpreter.
+#include "compiler/interp/interp.h"
+#include "compiler/jit/jit.h"
+#include "runtime/options.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    jit_instance *instance;
+    ir_kernel *kernel;
+    tile_interpret_options options;
+    compilation findings; // shares the kernel's files, which other threads may be reading
+    const interp_report *latest;
+    bool has_failed;
+    signature_assert failed_assert;
+    unsigned failed_block[3];
+} interpretation;
+
+static bool check_and_keep(jit_job *job, void *data)
+{
+    interpretation *run = data;
+    run->kernel = jit_check(job, &run->instance->base);
+    job->keeps_context = true;
+    return run->kernel != NULL;
+}
+
+static tile_status find_kernel(interpretation *run)
+{
+    run->kernel = run->instance->interpreted;
+    if (run->kernel) {
+        return TILE_OK;
+    }
+    TRY(jit_run(jit_module_of(&run->instance->base), check_and_keep, run));
+    ir_kernel *earlier = NULL;
+    if (!atomic_compare_exchange_strong(&run->instance->interpreted, &earlier, run->kernel)) {
+        compilation_free(run->kernel->context);
+        run->kernel = earlier;
+    }
+    return TILE_OK;
+}
+
+static void on_print(void *user, const char *line)
+{
+    const interpretation *run = user;
+    run->options.on_print(line, strlen(line), run->options.user);
+}
+
+static bool record_finding(compilation *context, void *data)
+{
+    const interp_report *report = ((const interpretation *)data)->latest;
+    if (report->kind == INTERP_DEVICE_CODE || report->kind == INTERP_DEADLOCK) {
+        report_error(context, report->span, "%s", report->message);
+    } else {
+        report_warning(context, report->span, "%s", report->message);
+    }
+    if (report->note) {
+        report_note(context, report->note_span, "%s", report->note);
+    }
+    return true;
+}
+
+static void on_report(void *user, const interp_report *report)
+{
+    interpretation *run = user;
+    if (report->kind != INTERP_ASSERT_FAILED) {
+        run->latest = report;
+        compilation_run(&run->findings, record_finding, run);
+    } else if (!run->has_failed) {
+        run->has_failed = true;
+        run->failed_assert = run->kernel->signature->asserts[report->assert_index];
+        for (int axis = 0; axis < 3; axis++) {
+            run->failed_block[axis] = (unsigned)report->block[axis];
+        }
+    }
+}
+
+static tile_status conclude(interpretation *run, interp_status outcome)
+{
+    const jit_module *module = jit_module_of(&run->instance->base);
+    bool colour = module->flags & TILE_COMPILE_COLOR;
+    bool has_own = run->options.on_diagnostic != NULL;
+    tile_diagnostic_handler *handler = has_own ? run->options.on_diagnostic : module->on_diagnostic;
+    for (int i = 0; handler && i < run->findings.diagnostic_count; i++) {
+        jit_deliver(&run->findings, i, colour, handler, has_own ? run->options.user : module->user);
+    }
+    if (outcome == INTERP_OUT_OF_MEMORY || run->findings.out_of_memory) {
+        return FAIL_MEMORY();
+    }
+    if (outcome == INTERP_STOPPED) {
+        const char *text = diagnostics_render(&run->findings, 0, colour);
+        return FAIL(TILE_ERROR_UNSUPPORTED, "%.*s", (int)strlen(text) - 1, text);
+    }
+    if (run->has_failed) {
+        const unsigned *block = run->failed_block;
+        return FAIL(TILE_ERROR_ASSERT, ASSERT_MESSAGE, run->failed_assert.file,
+                    run->failed_assert.line, block[0], block[1], block[2],
+                    run->kernel->signature->name, run->failed_assert.text);
+    }
+    return TILE_OK;
+}
+
+static tile_status run_bound(interpretation *run, const binding *bound)
+{
+    int count = bound->signature->param_count;
+    interp_argument *arguments = calloc((size_t)count + 1, sizeof *arguments);
+    if (!arguments) {
+        return FAIL_MEMORY();
+    }
+    for (int i = 0; i < count; i++) {
+        if (bound->signature->params[i].kind == PARAM_SCALAR) {
+            arguments[i].scalar = bound->scalars[i];
+            continue;
+        }
+        const tile_arg *array = bound->args[i];
+        arguments[i].data = array->value.data;
+        memcpy(arguments[i].shape, array->shape, (size_t)array->rank * sizeof(int64_t));
+        memcpy(arguments[i].strides, array->strides, (size_t)array->rank * sizeof(int64_t));
+    }
+    interp_launch launch = {
+        .arguments = arguments,
+        .extents = bound->extents,
+        .grid = {bound->grid[0], bound->grid[1], bound->grid[2]},
+        .check = !(run->options.flags & TILE_INTERPRET_UNCHECKED),
+        .print = run->options.on_print ? on_print : NULL,
+        .report = on_report,
+        .user = run,
+    };
+    run->findings.files = run->kernel->context->files;
+    run->findings.file_count = run->kernel->context->file_count;
+    tile_status status = conclude(run, interp_run(run->kernel, &launch));
+    arena_free(&run->findings.memory);
+    free(arguments);
+    return status;
+}
+
+tile_status tile_interpret(tile_kernel *kernel, const tile_arg *args, int count,
+                           const tile_interpret_options *options)
+{
+    interpretation run = {0};
+    TRY(jit_require_source(kernel ? kernel->module : NULL, "the interpreter"));
+    TRY(options_copy(&run.options, sizeof run.options, options));
+    binding bound;
+    tile_kernel *instance = NULL;
+    TRY(kernel_arrange(kernel, args, count, &bound, &instance));
+    TRY(bind_values(&bound, instance->signature));
+    TRY(bind_launch(&bound, run.options.grid_rank, run.options.grid));
+    run.instance = (jit_instance *)instance;
+    TRY(find_kernel(&run));
+    return run_bound(&run, &bound);
+}

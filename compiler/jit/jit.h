@@ -1,0 +1,148 @@
+// Modules from source. A kernel goes through three forms:
+//
+//   jit_kernel    generic, with the compile-time parameters that the caller has fixed;
+//   jit_instance  with those that the arguments decide too, and so with a signature;
+//   jit_variant   an instance's PTX, for one device and one set of facts.
+//
+// Each form keeps a list of the next. The lists only grow, so a warm launch reads them with no
+// lock. All compiling is done in jobs, which share nothing and so may run on many threads at once.
+#ifndef COMPILER_JIT_JIT_H
+#define COMPILER_JIT_JIT_H
+
+#include "compiler/backend.h"
+#include "compiler/check/check.h"
+#include "compiler/jit/digest.h"
+#include "runtime/module.h"
+
+#include <tile/compiler.h>
+
+typedef struct jit_kernel jit_kernel;
+typedef struct jit_instance jit_instance;
+
+typedef struct {
+    linked_code code;
+    bool is_cuda; // source, which becomes PTX once the target is known
+} link_input;
+
+typedef struct {
+    tile_module base;
+    compilation *parsed; // holds the rest, and is not changed once the module is made
+    const ast_program *program;
+    const kernel_outline *outlines;
+    const gpu_target *arch; // NULL to follow the device
+    link_input *links;
+    int link_count;
+    unsigned flags;
+    tile_diagnostic_handler *on_diagnostic;
+    void *user;
+    digest identity; // of the sources, the linked files, the architecture and the flags
+
+    pthread_mutex_t lock; // for the next two, and for adding kernels and instances
+    pool memory;
+    struct seen_warning *seen_warnings;
+    pthread_mutex_t link_lock;
+    struct link_set *link_sets;
+} jit_module;
+
+struct jit_kernel {
+    tile_kernel base;           // `described.constants` has the values that are fixed
+    int index;                  // in the module
+    int warps, stages;          // 0 to keep the kernel's own hints
+    _Atomic(jit_kernel *) next; // another specialisation of the same kernel
+    _Atomic(jit_instance *) instances;
+    pool memory;
+};
+
+typedef struct jit_variant {
+    struct jit_variant *next;
+    int capability, shared_bytes; // of the device
+    tile_module *code;
+    launch_facts offered;
+    array_facts arrays[];
+} jit_variant;
+
+struct jit_instance {
+    tile_kernel base;
+    jit_kernel *generic;
+    jit_instance *next;
+    int64_t *decided;          // for each compile-time parameter: what the arguments say of it
+    check_argument *arguments; // some that say so
+    tile_module *signature_owner;
+
+    pthread_mutex_t compiling; // so that threads which need one variant make it once
+    _Atomic(jit_variant *) variants;
+    _Atomic(ir_kernel *) interpreted; // with a compilation of its own
+};
+
+static inline jit_module *jit_module_of(const tile_kernel *kernel)
+{
+    return (jit_module *)kernel->module;
+}
+
+// ---- module.c ----
+
+// Whether the module is from source. If not, sets a message that `action` needs one.
+tile_status jit_require_source(const tile_module *module, const char *action);
+
+// ---- job.c ----
+
+typedef struct {
+    jit_module *module;
+    compilation *context;
+    tile_status status; // for a failure that has set its own message instead of reporting an error
+    bool keeps_context; // set by work that will free it itself
+} jit_job;
+
+// Runs `work` in a compilation of its own, and then delivers its diagnostics.
+tile_status jit_run(jit_module *module, bool (*work)(jit_job *job, void *data), void *data);
+// Hands over the diagnostics of a compilation, and for a failure sets the message.
+tile_status jit_conclude(jit_module *module, compilation *context, bool succeeded);
+// Gives one of them to a handler.
+void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_handler *handler,
+                 void *user);
+
+// ---- kernel.c ----
+
+// A kernel as the source has it, but for those of `defines` that it knows.
+tile_status jit_kernel_new(jit_module *module, int index, const tile_define *defines, int count,
+                           jit_kernel **kernel);
+// With its specialisations and instances.
+void jit_kernel_free(jit_kernel *kernel);
+tile_status jit_specialize(tile_kernel *kernel, const tile_define *defines, int count,
+                           tile_kernel **specialized);
+// Whether a define so named means anything to the kernel.
+bool jit_kernel_knows(const kernel_outline *outline, const char *name);
+void jit_hash_kernel(hasher *hash, const jit_kernel *kernel);
+
+// ---- instance.c ----
+
+// What `decided` holds for a parameter that is fixed, or that no argument tells.
+#define UNDECIDED (-1)
+
+tile_status jit_instantiate(tile_kernel *kernel, const binding *bound, tile_kernel **instance);
+void jit_instance_free(jit_instance *instance);
+// `arguments` may be NULL.
+check_options jit_check_options(arena *memory, const jit_kernel *kernel,
+                                const check_argument *arguments);
+// The checker's IR of a kernel, generic or not, with its hints. NULL after reporting an error.
+ir_kernel *jit_check(const jit_job *job, const tile_kernel *kernel);
+
+// ---- variant.c ----
+
+tile_status jit_find_variant(tile_kernel *instance, const binding *bound,
+                             const tile_device_info *device, kernel_variant **variant);
+// What the JIT compiles for on a device.
+tile_status jit_target_for(const jit_module *module, const tile_device_info *device,
+                           gpu_target *target);
+// The back end, with the module's linked code and flags added to `options`.
+bool jit_compile_entry(jit_job *job, const ir_kernel *kernel, backend_options options,
+                       backend_result *result);
+
+// ---- link.c ----
+
+bool jit_read_link(compilation *context, const char *path, link_input *input);
+// Gives `options` the module's linked code for its target, if the kernel calls any.
+bool jit_add_links(jit_job *job, const ir_kernel *kernel, backend_options *options);
+void jit_free_links(jit_module *module);
+
+#endif

@@ -1,0 +1,128 @@
+// The files of the user's own device code.
+#include "compiler/jit/jit.h"
+
+#include "compiler/jit/toolkit.h"
+#include "runtime/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_LINKED_BYTES ((size_t)256 << 20)
+
+// The module's linked code for one target.
+struct link_set {
+    struct link_set *next;
+    const char *target;
+    linked_code *codes;
+    compilation *owner;
+};
+
+static bool has_suffix(const char *path, const char *suffix)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, suffix) == 0;
+}
+
+bool jit_read_link(compilation *context, const char *path, link_input *input)
+{
+    char *data = NULL;
+    size_t size = 0;
+    int error = file_read(path, MAX_LINKED_BYTES, &data, &size);
+    if (error) {
+        report_error(context, (source_span){0}, "cannot read %s: %s", path, strerror(error));
+        return false;
+    }
+    arena_defer(&context->memory, free, data);
+    bool is_llvm =
+        has_suffix(path, ".ll") || has_suffix(path, ".bc") || strncmp(data, "BC\xC0\xDE", 4) == 0;
+    input->is_cuda = has_suffix(path, ".cu");
+    if (!is_llvm && !input->is_cuda && !has_suffix(path, ".ptx")) {
+        report_error(context, (source_span){0}, "cannot link %s: its kind is not known", path);
+        report_help(context, "a linked file is LLVM bitcode (.bc), LLVM IR (.ll), PTX (.ptx) or "
+                             "CUDA C++ (.cu)");
+        return false;
+    }
+    const char *name = arena_string(&context->memory, path, strlen(path));
+    input->code = (linked_code){name, is_llvm ? LINKED_LLVM : LINKED_PTX, data, size};
+    return true;
+}
+
+typedef struct {
+    jit_module *module;
+    const gpu_target *target;
+} link_request;
+
+static bool add_set(compilation *context, void *data)
+{
+    const link_request *request = data;
+    jit_module *module = request->module;
+    linked_code *codes = ARENA_NEW(&context->memory, linked_code, module->link_count);
+    for (int i = 0; i < module->link_count; i++) {
+        codes[i] = module->links[i].code;
+        if (module->links[i].is_cuda) {
+            codes[i].data = toolkit_compile_cuda(context, &module->links[i].code, request->target);
+            if (!codes[i].data) {
+                return false;
+            }
+            codes[i].size = strlen(codes[i].data);
+        }
+    }
+    struct link_set *set = ARENA_NEW(&context->memory, struct link_set, 1);
+    *set = (struct link_set){module->link_sets, request->target->name, codes, context};
+    module->link_sets = set;
+    return true;
+}
+
+static tile_status find_set(jit_module *module, const gpu_target *target, const linked_code **codes)
+{
+    for (const struct link_set *set = module->link_sets; set; set = set->next) {
+        if (strcmp(set->target, target->name) == 0) {
+            *codes = set->codes;
+            return TILE_OK;
+        }
+    }
+    compilation *context = compilation_new();
+    if (!context) {
+        return FAIL_MEMORY();
+    }
+    link_request request = {module, target};
+    if (compilation_run(context, add_set, &request)) {
+        *codes = module->link_sets->codes;
+        return TILE_OK;
+    }
+    tile_status status = jit_conclude(module, context, false);
+    compilation_free(context);
+    return status;
+}
+
+static bool calls_user_code(const ir_kernel *kernel)
+{
+    IR_WALK (inst, kernel->body) {
+        if (inst->op == IR_CALL || inst->op == IR_BLOCK_CALL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool jit_add_links(jit_job *job, const ir_kernel *kernel, backend_options *options)
+{
+    jit_module *module = job->module;
+    if (!module->link_count || !calls_user_code(kernel)) {
+        return true;
+    }
+    pthread_mutex_lock(&module->link_lock);
+    job->status = find_set(module, options->target, &options->linked);
+    pthread_mutex_unlock(&module->link_lock);
+    options->linked_count = module->link_count;
+    return !job->status;
+}
+
+void jit_free_links(jit_module *module)
+{
+    while (module->link_sets) {
+        compilation *owner = module->link_sets->owner;
+        module->link_sets = module->link_sets->next;
+        compilation_free(owner);
+    }
+}

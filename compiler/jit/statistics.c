@@ -1,0 +1,74 @@
+// The text of --stats: the back end's account of each entry, and the registers that it ends up
+// with.
+#include "compiler/jit/emit.h"
+#include "compiler/jit/toolkit.h"
+#include "runtime/module.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+// The number that ends just before `words`, or -1.
+static long number_before(const char *text, const char *words)
+{
+    const char *end = strstr(text, words);
+    const char *start = end;
+    while (start && start > text && isdigit((unsigned char)start[-1])) {
+        start--;
+    }
+    return start != end ? strtol(start, NULL, 10) : -1;
+}
+
+static bool write_from_ptxas(text_buffer *out, const char *log, const char *symbol)
+{
+    const char *part = log ? strstr(log, arena_printf(out->memory, "function '%s'", symbol)) : NULL;
+    long registers = part ? number_before(part, " registers") : -1;
+    if (registers >= 0) {
+        text_printf(out, "  %ld registers, %ld bytes spilled (by ptxas)\n", registers,
+                    number_before(part, " bytes spill stores"));
+    }
+    return registers >= 0;
+}
+
+static bool write_from_driver(text_buffer *out, kernel_variant *variant)
+{
+    context_scope scope;
+    if (tile_internal_enter_device(TILE_CURRENT_DEVICE, NULL, NULL, &scope)) {
+        return false;
+    }
+    const cuda_driver *driver = scope.context->driver;
+    const loaded_variant *loaded = NULL;
+    int registers = 0;
+    int local_bytes = 0;
+    bool is_known =
+        !tile_internal_load_variant(variant, scope.context, &loaded) &&
+        !driver->cuFuncGetAttribute(&registers, FUNCTION_REGISTERS, loaded->function) &&
+        !driver->cuFuncGetAttribute(&local_bytes, FUNCTION_LOCAL_BYTES, loaded->function);
+    tile_internal_leave(&scope, TILE_OK);
+    if (is_known) {
+        text_printf(out, "  %d registers, %d bytes of local memory (by the driver)\n", registers,
+                    local_bytes);
+    }
+    return is_known;
+}
+
+void statistics_write(text_buffer *out, const emitted_file *file)
+{
+    const char *log = toolkit_assemble(out->memory, file->ptx, file->target);
+    for (int i = 0; i < file->kernel_count; i++) {
+        const compiled_kernel *compiled = &file->kernels[i];
+        const tile_kernel *kernel = file->loaded->kernels[i];
+        for (int j = 0; j < compiled->entry_count; j++) {
+            const backend_result *entry = &compiled->entries[j];
+            const char *role = j ? ", any arrays" : ", row-major and aligned arrays";
+            text_printf(out, "%s%s\n", out->length ? "\n" : "", kernel->described.text);
+            text_printf(out, "  for %s%s\n", file->target->name,
+                        compiled->entry_count > 1 ? role : "");
+            if (!write_from_ptxas(out, log, entry->entry.symbol) &&
+                !write_from_driver(out, &kernel->variants[j])) {
+                text_printf(out, "  registers are not known without ptxas or such a GPU\n");
+            }
+            text_printf(out, "%s", entry->statistics);
+        }
+    }
+}

@@ -1,0 +1,243 @@
+#include "compiler/jit/toolkit.h"
+
+#include "runtime/file.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_OUTPUT_BYTES ((size_t)256 << 20)
+#define DEFAULT_TOOLKIT "/usr/local/cuda"
+
+// With CUDA_HOME, that toolkit is the only one that is looked for.
+static const char *chosen_toolkit(void)
+{
+    const char *home = secure_getenv("CUDA_HOME");
+    return home && *home ? home : NULL;
+}
+
+static const char *toolkit_path(arena *memory, const char *folder, const char *name)
+{
+    const char *home = chosen_toolkit();
+    return arena_printf(memory, "%s/%s/%s", home ? home : DEFAULT_TOOLKIT, folder, name);
+}
+
+// ---- Running a program ----
+
+static void remove_path(void *path)
+{
+    unlink(path);
+}
+
+// A file that lasts as long as the arena, or NULL.
+static char *temporary_file(arena *memory, const char *suffix, const char *data, size_t size)
+{
+    const char *folder = secure_getenv("TMPDIR");
+    char *path =
+        arena_printf(memory, "%s/tilec-XXXXXX%s", folder && *folder ? folder : "/tmp", suffix);
+    int file = mkostemps(path, (int)strlen(suffix), O_CLOEXEC);
+    if (file < 0) {
+        return NULL;
+    }
+    int error = file_write_descriptor(file, data, size);
+    close(file);
+    arena_defer(memory, remove_path, path);
+    return error ? NULL : path;
+}
+
+static const char *read_text(arena *memory, const char *path)
+{
+    char *text = NULL;
+    size_t size = 0;
+    if (file_read(path, MAX_OUTPUT_BYTES, &text, &size)) {
+        return "";
+    }
+    arena_defer(memory, free, text);
+    return text;
+}
+
+static int spawn(pid_t *child, const char *program, const char **arguments, const char *log_path)
+{
+    posix_spawn_file_actions_t actions;
+    int error = posix_spawn_file_actions_init(&actions);
+    if (error) {
+        return error;
+    }
+    error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ||
+            posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path, O_WRONLY, 0) ||
+            posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    arguments[0] = program;
+    if (!error) {
+        error = posix_spawnp(child, program, &actions, NULL, (char *const *)arguments, environ);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+// Runs the toolkit's program `arguments[0]`, and gives all that it printed; NULL if it cannot run.
+static const char *run_program(arena *memory, const char **arguments, bool *succeeded)
+{
+    const char *name = arguments[0];
+    const char *installed = toolkit_path(memory, "bin", name);
+    const char *log_path = temporary_file(memory, ".log", "", 0);
+    pid_t child = 0;
+    if (!log_path || ((chosen_toolkit() || spawn(&child, name, arguments, log_path)) &&
+                      spawn(&child, installed, arguments, log_path))) {
+        return NULL;
+    }
+    // If the host ignores SIGCHLD there is no status, and callers go by the output.
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    *succeeded = status == 0;
+    return read_text(memory, log_path);
+}
+
+const char *toolkit_assemble(arena *memory, const char *ptx, const gpu_target *target)
+{
+    const char *input = temporary_file(memory, ".ptx", ptx, strlen(ptx));
+    const char *output = temporary_file(memory, ".cubin", "", 0);
+    const char *arguments[] = {"ptxas", "-v", "-arch", target->name, input, "-o", output, NULL};
+    bool succeeded = false;
+    const char *log = input && output ? run_program(memory, arguments, &succeeded) : NULL;
+    return succeeded ? log : NULL;
+}
+
+// ---- CUDA C++ ----
+
+typedef struct {
+    arena *memory;
+    const linked_code *source;
+    const char *architecture, *own_folder; // as options
+    const char *ptx, *log;                 // a log with no PTX says what is wrong
+} cuda_build;
+
+typedef struct {
+    int (*create)(void **, const char *, const char *, int, const char *const *,
+                  const char *const *);
+    int (*compile)(void *, int, const char *const *);
+    int (*destroy)(void **);
+    int (*ptx_size)(void *, size_t *);
+    int (*ptx)(void *, char *);
+    int (*log_size)(void *, size_t *);
+    int (*log)(void *, char *);
+    void *program;
+} nvrtc;
+
+// The library is never closed: it is slow to open, and not made to be unloaded.
+static void *open_nvrtc(arena *memory)
+{
+    static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
+    void *library = NULL;
+    for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) {
+        library = chosen_toolkit() ? NULL : dlopen(names[i], RTLD_NOW);
+        library = library ? library : dlopen(toolkit_path(memory, "lib64", names[i]), RTLD_NOW);
+    }
+    return library;
+}
+
+static bool find_symbol(void *library, const char *name, void *function)
+{
+    void *address = dlsym(library, name);
+    memcpy(function, &address, sizeof address);
+    return address != NULL;
+}
+
+static void destroy_program(void *resource)
+{
+    nvrtc *api = resource;
+    api->destroy(&api->program);
+}
+
+static const char *take_text(arena *memory, void *program, int (*get_size)(void *, size_t *),
+                             int (*get)(void *, char *))
+{
+    size_t size = 0;
+    get_size(program, &size);
+    char *text = arena_alloc(memory, size + 1, 1);
+    get(program, text);
+    return text;
+}
+
+static void build_by_nvrtc(cuda_build *build)
+{
+    arena *memory = build->memory;
+    nvrtc *api = ARENA_NEW(memory, nvrtc, 1);
+    void *library = open_nvrtc(memory);
+    if (!library || !find_symbol(library, "nvrtcCreateProgram", &api->create) ||
+        !find_symbol(library, "nvrtcCompileProgram", &api->compile) ||
+        !find_symbol(library, "nvrtcDestroyProgram", &api->destroy) ||
+        !find_symbol(library, "nvrtcGetPTXSize", &api->ptx_size) ||
+        !find_symbol(library, "nvrtcGetPTX", &api->ptx) ||
+        !find_symbol(library, "nvrtcGetProgramLogSize", &api->log_size) ||
+        !find_symbol(library, "nvrtcGetProgramLog", &api->log) ||
+        api->create(&api->program, build->source->data, build->source->name, 0, NULL, NULL)) {
+        return;
+    }
+    arena_defer(memory, destroy_program, api);
+    const char *options[] = {
+        build->architecture,
+        "-rdc=true",
+        build->own_folder,
+        arena_printf(memory, "-I%s", toolkit_path(memory, "include", "")),
+        arena_printf(memory, "-I%s", toolkit_path(memory, "include", "cccl")),
+    };
+    if (api->compile(api->program, sizeof options / sizeof *options, options) == 0) {
+        build->ptx = take_text(memory, api->program, api->ptx_size, api->ptx);
+    }
+    build->log = take_text(memory, api->program, api->log_size, api->log);
+}
+
+// It compiles a copy, since the file may have changed since it was read.
+static void build_by_nvcc(cuda_build *build)
+{
+    arena *memory = build->memory;
+    const char *name = build->source->name;
+    const char *text =
+        arena_printf(memory, "#line 1 \"%s\"\n%s", strpbrk(name, "\"\\\n") ? "linked.cu" : name,
+                     build->source->data);
+    const char *input = temporary_file(memory, ".cu", text, strlen(text));
+    const char *output = temporary_file(memory, ".ptx", "", 0);
+    const char *arguments[] = {
+        "nvcc", "-ptx", "-rdc=true", build->architecture, build->own_folder, input,
+        "-o",   output, NULL,
+    };
+    bool succeeded = false;
+    const char *log = input && output ? run_program(memory, arguments, &succeeded) : NULL;
+    const char *ptx = succeeded ? read_text(memory, output) : "";
+    build->log = log ? log : build->log;
+    build->ptx = *ptx ? ptx : NULL;
+}
+
+const char *toolkit_compile_cuda(compilation *context, const linked_code *source,
+                                 const gpu_target *target)
+{
+    arena *memory = &context->memory;
+    const char *slash = strrchr(source->name, '/');
+    cuda_build build = {
+        .memory = memory,
+        .source = source,
+        .architecture = arena_printf(memory, "-arch=compute_%s", target->name + strlen("sm_")),
+        .own_folder = arena_printf(memory, "-I%.*s.", slash ? (int)(slash + 1 - source->name) : 0,
+                                   source->name),
+    };
+    // NVRTC is much the faster, but has none of the host's headers.
+    build_by_nvrtc(&build);
+    if (!build.ptx) {
+        build_by_nvcc(&build);
+    }
+    if (!build.ptx && build.log) {
+        report_error(context, (source_span){0}, "cannot compile %s:\n%s", source->name, build.log);
+    } else if (!build.ptx) {
+        report_error(context, (source_span){0}, "cannot compile %s: there is no NVRTC and no nvcc",
+                     source->name);
+        report_help(context,
+                    "set CUDA_HOME to a CUDA toolkit, or link PTX or LLVM bitcode instead");
+    }
+    return build.ptx;
+}

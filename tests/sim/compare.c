@@ -96,8 +96,8 @@ static void combine(warp *w, const instruction *in, warp_value *holds)
     }
     uint32_t others = predicate_lanes(w, in, 3);
     for (int lane = 0; lane < LANES; lane++) {
-        holds->lane[lane] =
-            atomic_combine(in->form, PRED, holds->lane[lane], has_lane(others, lane), false);
+        uint64_t other = others >> lane & 1;
+        holds->lane[lane] = atomic_combine(in->form, PRED, holds->lane[lane], other, false);
     }
 }
 

@@ -31,7 +31,7 @@ static uint64_t greatest_integer(ptx_type type)
 static uint64_t float_to_integer(ptx_type to, ptx_type from, double value)
 {
     uint64_t greatest = greatest_integer(to);
-    double limit = 2 * (double)(greatest / 2 + 1);
+    double limit = 2 * (double)((greatest >> 1) + 1);
     if (isnan(value)) {
         bool sets_top_bit = from == F64 || types[to].bits == 64;
         return sets_top_bit ? integer_value(to, UINT64_C(1) << (types[to].bits - 1)) : 0;

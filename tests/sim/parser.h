@@ -1,4 +1,4 @@
-// What the files that read PTX share: lexer.c, parse_module.c, parse_body.c and link.c.
+// What the files that read PTX share: lexer.c, parse_*.c and link.c.
 #ifndef SIM_PARSER_H
 #define SIM_PARSER_H
 
@@ -75,6 +75,7 @@ int find_function(const parser *p, span name);
 
 // Reads a declaration, if one stands here.
 bool parse_variables(parser *p);
+parameter parse_parameter(parser *p, ptx_function *function);
 void parse_body(parser *p);
 
 // Reads an operand whose literals have this type.

@@ -71,7 +71,7 @@ FAULTS = {
     ),
     "shared write after read": (
         "race",
-        f"{WRITE} bar.sync 0; ld.shared.u32 %r1, [%other]; <bar.sync 0;|> st.shared.u32 [%own], 99;",
+        f"{PUBLISH} ld.shared.u32 %r1, [%other]; <bar.sync 0;|> st.shared.u32 [%own], 99;",
     ),
     "shared writes of different values": ("race", "st.shared.u32 [smem], <5|%thread>;"),
     "one byte for two threads": (
@@ -103,7 +103,8 @@ FAULTS = {
     "a scatter may repeat an index": ("race", "st.<global.u32 [%a0]|shared.u32 [smem]>, %thread;"),
     "atomic after a store": (
         "race",
-        "st.global.u32 [%own_global], 1; <bar.sync 0;|> // here\nred.global.add.u32 [%other_global], 2;",
+        "st.global.u32 [%own_global], 1; <bar.sync 0;|> // here\n"
+        "red.global.add.u32 [%other_global], 2;",
     ),
     "stale read-only cache": (
         "ld.global.nc",

@@ -1,0 +1,45 @@
+"""The harness itself must notice what goes wrong."""
+
+import os
+
+import numpy as np
+import pytest
+
+from harness import WorkerError, assert_close, assert_equal, poisoned, random
+
+FIRST_HALF = "kernel k() -> (y: f32[8]) grid(1) { store(y, [0], ones([4], f32)); }"
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i32", "bf16", "f64"])
+def test_an_unwritten_element_is_a_difference(dtype):
+    with pytest.raises(AssertionError, match="2 of 2 elements differ"):
+        assert_equal(poisoned(2, dtype), [0, 1])
+
+
+def test_closeness_allows_for_one_rounding():
+    x = random(100, "f64")
+    assert_close(x.astype(np.float16), x)
+    with pytest.raises(AssertionError):
+        assert_close(x.astype(np.float16), x * 1.003)
+
+
+@pytest.mark.devices("interp", "sim90", "gpu")
+def test_results_start_poisoned(device):
+    assert_equal(device.run(FIRST_HALF), [1] * 4 + [np.nan] * 4)
+
+
+@pytest.mark.devices("interp")
+def test_a_race_fails(device):
+    with pytest.raises(AssertionError, match="race"):
+        device.run("kernel k() -> (y: int[1]) grid(2) { y[0] = bid(0); }")
+
+
+def crash(target):
+    os._exit(3)
+
+
+@pytest.mark.devices("interp")
+def test_a_crash_fails_one_run(device):
+    with pytest.raises(WorkerError, match="status 3"):
+        device.call(crash)
+    assert device.run(FIRST_HALF)[0] == 1

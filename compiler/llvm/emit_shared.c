@@ -53,11 +53,11 @@ static bool find_matrix_move(const shared_format *format, const layout *in, matr
     }
     int skipped[TILE_MAX_RANK] = {0};
     skipped[word_axis] = log2_ceil(move->word_elements);
-    for (int round = 0; round < 2; round++) {
-        take_extra(move, in, word_axis, &skipped[word_axis]);
-        if (other_axis != COPY_AXIS) {
-            take_extra(move, in, other_axis, &skipped[other_axis]);
-        }
+    // In this order the words arrive as mma.sync takes them, and need no moves.
+    bool other_first = other_axis != COPY_AXIS && other_axis < word_axis;
+    for (int i = 0; i < 4; i++) {
+        int axis = other_axis == COPY_AXIS || i % 2 == other_first ? word_axis : other_axis;
+        take_extra(move, in, axis, &skipped[axis]);
     }
     return true;
 }

@@ -177,6 +177,14 @@ void emit_wgmma(emitter *e, const ir_inst *dot)
     }
 }
 
+// ptxas would lift the next wait above the work that it is meant to overlap, but not above a loop.
+// This one never repeats, which ptxas cannot know.
+static void end_basic_block(emitter *e)
+{
+    LLVMValueRef never = emit_compare(e, LLVMIntSLT, e->grid[0], 0);
+    emit_ptx(e, "{ again: %gnanosleep.u32 1; %gbra again; }", never, never);
+}
+
 void emit_dot_wait(emitter *e, const ir_inst *inst)
 {
     if (inst->index >= 0) {
@@ -192,5 +200,8 @@ void emit_dot_wait(emitter *e, const ir_inst *inst)
         if (dtype_bytes(result->type.element) == 4) {
             emit_ptx_to(e, (ptx_results){registers, count, NULL}, "");
         }
+    }
+    if (inst->index < 0 && !ir_match(inst->operands[0], IR_DOT_WAIT)) {
+        end_basic_block(e);
     }
 }

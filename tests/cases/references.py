@@ -16,13 +16,11 @@ def gelu(x):
     return x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))
 
 
-def attention(q, k, v, causal=False):
+def attention(q, k, v, seen=True, bias=0.0):
     group = q.shape[1] // k.shape[1]
     k, v = (np.repeat(wide(each), group, axis=1) for each in (k, v))
     scores = wide(q) @ k.swapaxes(-1, -2) / math.sqrt(q.shape[-1])
-    if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
-    return softmax(scores) @ v
+    return softmax(np.where(seen, scores + wide(bias), -np.inf)) @ v
 
 
 def gathered(array, indices, pad=0, mask=True):

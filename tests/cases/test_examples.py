@@ -1,6 +1,5 @@
 """The first example files, unchanged, on every float type, awkward sizes and awkward layouts."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 from cases import references
@@ -19,9 +18,8 @@ from harness import (
     wide,
 )
 
-ADD, SOFTMAX, LAYERNORM, MATMUL, RELU_SQUARE, ATTENTION = (
-    EXAMPLES / f"{name}.tile"
-    for name in ("add", "softmax", "layernorm", "matmul", "relu_square", "attention")
+ADD, SOFTMAX, LAYERNORM, MATMUL, RELU_SQUARE = (
+    EXAMPLES / f"{name}.tile" for name in ("add", "softmax", "layernorm", "matmul", "relu_square")
 )
 SMALL_TILES = {"BM": 64, "BN": 64, "BK": 16}
 every_float = pytest.mark.parametrize("dtype", FLOATS)
@@ -233,54 +231,3 @@ def test_matmul_tile_sizes(device, bm, bn, bk):
 def test_matmul_that_fills_a_gpu(device, m, n, k, layout):
     a, b = integers((m, k), "f16", -2, 3), arrange(integers((k, n), "f16", -2, 3), layout)
     assert_equal(device.run(MATMUL, a, b), a.astype(np.float32) @ b.astype(np.float32))
-
-
-def check_attention(device, q, k, v, **parameters):
-    o = device.run(ATTENTION, q, k, v, **parameters)
-    # The kernel rounds each probability to the operands' type.
-    eps = max(float(ml_dtypes.finfo(q.dtype).eps), 1e-5)
-    expected = references.attention(q, k, v, parameters.get("CAUSAL", False))
-    assert_close(o, expected, rtol=eps, atol=eps * np.abs(wide(v)).max() / 2)
-
-
-def heads(batch, h, hk, s, length, d, dtype="bf16"):
-    return random((batch, h, s, d), dtype), *(random((batch, hk, length, d), dtype) for _ in "kv")
-
-
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("d", [64, 80, 96, 128])
-def test_attention(device, d, causal):
-    check_attention(device, *heads(1, 1, 1, 140, 270, d), CAUSAL=causal)
-
-
-@pytest.mark.thorough
-def test_attention_with_grouped_heads(device):
-    check_attention(device, *heads(2, 4, 2, 130, 130, 64, "f16"), CAUSAL=True, BM=64, BN=64)
-
-
-@pytest.mark.parametrize("causal", [False, True])
-def test_attention_lengths(device, causal):
-    for s, length in [(0, 5), (1, 1), (1, 200), (200, 1), (64, 64), (65, 128), (200, 193)]:
-        check_attention(device, *heads(1, 1, 1, s, length, 64), CAUSAL=causal, BM=64, BN=64)
-
-
-@pytest.mark.parametrize(
-    "d, bm, bn", [(128, 192, 64), (128, 128, 176), (64, 192, 128), (256, 128, 64), (24, 16, 40)]
-)
-def test_attention_tile_sizes(device, d, bm, bn):
-    check_attention(device, *heads(1, 1, 1, bm + 9, 2 * bn + 9, d), CAUSAL=True, BM=bm, BN=bn)
-
-
-def test_attention_in_f32(device):
-    check_attention(device, *heads(1, 2, 1, 50, 70, 32, "f32"), BM=32, BN=32)
-
-
-def test_attention_with_heads_after_tokens(device):
-    q, k, v = (random((2, 100, 2, 64), "bf16").swapaxes(1, 2) for _ in "qkv")
-    check_attention(device, q, k, v, BM=64, BN=64)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("causal", [False, True])
-def test_attention_that_fills_a_gpu(device, causal):
-    check_attention(device, *heads(3, 8, 2, 777, 777, 128), CAUSAL=causal)

@@ -1,0 +1,90 @@
+"""attention.tile, and the variants that the benchmark measures."""
+
+import itertools
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cases import references
+
+from harness import EXAMPLES, ROOT, assert_close, random, wide
+
+VARIANTS = ROOT / "tests/bench/kernels/attention_variants.tile"
+
+
+def assert_attends(o, q, k, v, **scores):
+    # The kernels round each probability to the operands' type.
+    eps = max(float(ml_dtypes.finfo(q.dtype).eps), 1e-5)
+    expected = references.attention(q, k, v, **scores)
+    assert_close(o, expected, rtol=eps, atol=eps * np.abs(wide(v)).max() / 2)
+
+
+def check_attention(device, q, k, v, **parameters):
+    o = device.run(EXAMPLES / "attention.tile", q, k, v, **parameters)
+    seen = np.tri(q.shape[2], k.shape[2], dtype=bool) if parameters.get("CAUSAL") else True
+    assert_attends(o, q, k, v, seen=seen)
+
+
+def heads(batch, h, hk, s, length, d, dtype="bf16"):
+    return random((batch, h, s, d), dtype), *(random((batch, hk, length, d), dtype) for _ in "kv")
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("d", [64, 80, 96, 128])
+def test_attention(device, d, causal):
+    check_attention(device, *heads(1, 1, 1, 140, 270, d), CAUSAL=causal)
+
+
+@pytest.mark.thorough
+def test_attention_with_grouped_heads(device):
+    check_attention(device, *heads(2, 4, 2, 130, 130, 64, "f16"), CAUSAL=True, BM=64, BN=64)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_lengths(device, causal):
+    for s, length in [(0, 5), (1, 1), (1, 200), (200, 1), (64, 64), (65, 128), (200, 193)]:
+        check_attention(device, *heads(1, 1, 1, s, length, 64), CAUSAL=causal, BM=64, BN=64)
+
+
+@pytest.mark.parametrize(
+    "d, bm, bn", [(128, 192, 64), (128, 128, 176), (64, 192, 128), (256, 128, 64), (24, 16, 40)]
+)
+def test_attention_tile_sizes(device, d, bm, bn):
+    check_attention(device, *heads(1, 1, 1, bm + 9, 2 * bn + 9, d), CAUSAL=True, BM=bm, BN=bn)
+
+
+def test_attention_in_f32(device):
+    check_attention(device, *heads(1, 2, 1, 50, 70, 32, "f32"), BM=32, BN=32)
+
+
+def test_attention_with_heads_after_tokens(device):
+    q, k, v = (random((2, 100, 2, 64), "bf16").swapaxes(1, 2) for _ in "qkv")
+    check_attention(device, q, k, v, BM=64, BN=64)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_that_fills_a_gpu(device, causal):
+    check_attention(device, *heads(3, 8, 2, 777, 777, 128), CAUSAL=causal)
+
+
+def test_a_bias_in_the_scores(device):
+    (q, k, v), bias = heads(1, 2, 2, 140, 200, 64), random((2, 140, 200), "bf16")
+    assert_attends(device.run(VARIANTS, q, k, v, bias, kernel="biased"), q, k, v, bias=bias)
+
+
+def test_a_sliding_window(device):
+    q, k, v = heads(1, 1, 1, 400, 400, 64)
+    for window in (1, 70, 260):
+        o = device.run(VARIANTS, q, k, v, window, kernel="windowed", BN=64)
+        seen = np.tri(400, dtype=bool) & ~np.tri(400, k=-window, dtype=bool)
+        assert_attends(o, q, k, v, seen=seen)
+
+
+@pytest.mark.thorough
+def test_packed_sequences(device):
+    offsets = np.int32([0, 150, 150, 151, 220])
+    q, k, v = (random((220, 2, 64), "bf16") for _ in "qkv")
+    o = device.run(VARIANTS, q, k, v, offsets, 150, kernel="packed", BN=64)
+    for lo, hi in itertools.pairwise(np.unique(offsets)):
+        assert_attends(*(each[None, lo:hi].swapaxes(1, 2) for each in (o, q, k, v)))

@@ -81,6 +81,7 @@ class Worker:
             file.seek(0)
             yield file.read().decode(errors="replace")
             file.truncate(0)
+            file.seek(0)  # the worker writes at the same offset
 
     def stop(self):
         self.connection.close()

@@ -43,6 +43,7 @@ typedef struct {
     LLVMValueRef warp_start; // the number of its warp's first thread, which ptxas knows is uniform
     LLVMValueRef is_leader;  // true for the one thread that starts TMA loads
     const layout *scalar_layout;
+    struct wgmma_group *in_flight; // newest first
 } emitter;
 
 // emit_kernel.c

@@ -108,16 +108,32 @@ void emit_load(emitter *e, const ir_inst *inst)
     unpack_vectors(e, type, &list, wide, count, registers);
 }
 
+// Weak stores to one place would be a race, in which no value need win.
+static bool may_collide(const ir_inst *store)
+{
+    const ir_type *type = ir_access_type(store);
+    int64_t distinct = 1;
+    for (int axis = 0; axis < store->access->rank; axis++) {
+        int along = store->access->tile_axis[axis];
+        if (ir_access_position(store, axis)->type.rank) {
+            return true;
+        }
+        distinct *= along < 0 ? 1 : type->shape[along];
+    }
+    return distinct < ir_element_count(type);
+}
+
 static void store_vectors(emitter *e, const array_site *site, int widest)
 {
     const ir_value *data = ir_access_data(site->inst, 0);
+    const char *opcode = may_collide(site->inst) ? "st.relaxed.cta.global" : "st.global";
     vector_list list = emit_find_vectors(e, site, widest);
     for (const register_vector *vector = list.items; vector < list.items + list.count; vector++) {
         LLVMValueRef elements[MOST_VECTOR];
         emit_pick(e->values[data->id], vector, list.width, elements);
         LLVMValueRef guard = emit_array_guard(e, site, &vector->part);
-        emit_write(e, "st.global", guard, emit_array_address(e, site, &vector->part),
-                   data->type.element, elements, list.width);
+        emit_write(e, opcode, guard, emit_array_address(e, site, &vector->part), data->type.element,
+                   elements, list.width);
     }
 }
 

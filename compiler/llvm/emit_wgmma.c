@@ -22,6 +22,11 @@ typedef struct {
     LLVMValueRef descriptors[2];
 } multiplication;
 
+struct wgmma_group {
+    struct wgmma_group *older;
+    multiplication work;
+};
+
 static bool is_transposed(const ir_inst *dot, int operand)
 {
     return dot->operands[operand]->place->format->inner != 1 - operand;
@@ -89,13 +94,20 @@ static void find_strips(emitter *e, multiplication *state)
     }
 }
 
-static void fence(emitter *e, const multiplication *state)
+static void hold_left_operand(emitter *e, const multiplication *state)
 {
     for (int i = 0; i < state->strip_count; i++) {
-        const strip *each = &state->strips[i];
-        for (int step = 0; step < state->steps && each->left; step++) {
-            emit_ptx_to(e, (ptx_results){each->left[step].values, MOST_WORDS, NULL}, "");
+        for (int step = 0; step < state->steps && state->strips[i].left; step++) {
+            emit_ptx_to(e, (ptx_results){state->strips[i].left[step].values, MOST_WORDS, NULL}, "");
         }
+    }
+}
+
+static void fence(emitter *e, const multiplication *state)
+{
+    hold_left_operand(e, state);
+    for (int i = 0; i < state->strip_count; i++) {
+        const strip *each = &state->strips[i];
         if (!state->starts_at_zero) {
             emit_ptx_to(e, (ptx_results){each->sums, each->columns / 2, NULL}, "");
         }
@@ -163,6 +175,8 @@ void emit_wgmma(emitter *e, const ir_inst *dot)
         }
     }
     emit_ptx(e, "wgmma.commit_group.sync.aligned;");
+    struct wgmma_group group = {e->in_flight, state};
+    e->in_flight = arena_copy(e->memory, &group, 1, sizeof group);
 
     LLVMValueRef *registers = emit_define(e, dot->results[0]);
     for (int i = 0; i < state.strip_count; i++) {
@@ -185,10 +199,22 @@ static void end_basic_block(emitter *e)
     emit_ptx(e, "{ again: %gnanosleep.u32 1; %gbra again; }", never, never);
 }
 
+static void wait_for_groups(emitter *e, int left_in_flight)
+{
+    emit_ptx(e, "wgmma.wait_group.sync.aligned %d;", left_in_flight);
+    struct wgmma_group **landed = &e->in_flight;
+    for (int i = 0; i < left_in_flight; i++) {
+        landed = &(*landed)->older;
+    }
+    for (; *landed; *landed = (*landed)->older) {
+        hold_left_operand(e, &(*landed)->work);
+    }
+}
+
 void emit_dot_wait(emitter *e, const ir_inst *inst)
 {
     if (inst->index >= 0) {
-        emit_ptx(e, "wgmma.wait_group.sync.aligned %d;", inst->index);
+        wait_for_groups(e, inst->index);
     }
     for (int i = 0; i < inst->result_count; i++) {
         const ir_value *result = inst->results[i];

@@ -65,13 +65,16 @@ static void run_commit(warp *w, const instruction *in)
     }
 }
 
-// A copy that its thread has waited for is as good as that thread's store.
+// A copy that its thread has waited for is as good as that thread's store. One that an mbarrier
+// tracks lands there first, so that the mbarrier's waiters see it too.
 static void run_wait(warp *w, const instruction *in)
 {
     uint32_t allowed = in->operand_count ? uniform_value(w, in, 0) : 0;
     if (!in->operand_count) {
         run_commit(w, in);
     }
+    transfers_finish_arrivals(w);
+    clock_join(&w->own.clock, &w->own.landed);
     piece_list *copies = &w->own.copies;
     int kept = 0;
     for (int i = 0; i < copies->count; i++) {
@@ -84,7 +87,7 @@ static void run_wait(warp *w, const instruction *in)
         }
     }
     copies->count = kept;
-    clock_join(&w->own.clock, &w->own.landed);
+    w->copies_awaited = w->time++;
 }
 
 void copies_land(const transfer *arrival, const touch *landed)
@@ -102,6 +105,9 @@ void copies_land(const transfer *arrival, const touch *landed)
     }
     copies->count = kept;
     clock_advance(&w->own.landed, landed->agent, landed->time);
+    // The arrival also stands for the earlier copies that completed in other ways.
+    clock_join(&arrival->barrier->arrived, &w->own.landed);
+    clock_advance(&arrival->barrier->arrived, w->agent, w->copies_awaited);
 }
 
 static void run_arrive_after_copies(warp *w, const instruction *in)

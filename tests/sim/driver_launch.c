@@ -1,4 +1,5 @@
 // Checks a launch against the driver's documented limits, and packs its parameters.
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/sim/driver.h"
@@ -149,6 +150,17 @@ static CUresult pack_parameters(const ptx_function *code, void **values, void **
     return CUDA_SUCCESS;
 }
 
+// The message names lines of a text that the JIT may have shown to no one.
+static void save_module(const ptx_module *module)
+{
+    const char *path = getenv("TILE_SIM_SAVE");
+    FILE *file = path && *path ? fopen(path, "w") : NULL;
+    if (file) {
+        (void)fputs(module->text, file);
+        (void)fclose(file);
+    }
+}
+
 CUresult work_launch(const work *item)
 {
     if (!kernel_exists(item->kernel) || item->kernel->code != item->launch.kernel) {
@@ -159,6 +171,7 @@ CUresult work_launch(const work *item)
     CUresult status = launch_run(&item->launch, driver.options, message);
     if (status != CUDA_SUCCESS) {
         report_error("%s", message);
+        save_module(item->launch.kernel->module);
     }
     return status;
 }

@@ -139,6 +139,7 @@ struct warp {
     uint32_t register_limit;
     uint32_t wgmma_committed, wgmma_retired, wgmma_fences;
     uint32_t copies_issued;
+    uint32_t copies_awaited; // the time of its last cp.async wait
     uint64_t last_poll;
 
     path paths[LANES + 1];
@@ -246,6 +247,7 @@ void mbarrier_update(warp *w, mbarrier *barrier, int arrivals, int bytes);
 void piece_deliver(const copy_piece *piece);
 void transfer_start(warp *w, transfer started);
 bool transfer_finish_one(cluster *c);
+void transfers_finish_arrivals(warp *w);
 void transfers_note_exit(warp *w);
 
 // copy.c and bulk.c

@@ -251,6 +251,11 @@ def test_early_copies_land_at_once_and_late_ones_when_awaited():
             "with context(): launch(load(module_text('L: bra L;')))",
             "ran past",
         ),
+        (
+            "TILE_SIM_SAVE=/dev/stdout",
+            "with context(): launch(load(module_text('trap;')))",
+            ".entry",
+        ),
         ("TILE_SIM_TRACE=1", "with context(): launch(load(module_text('')))", "-> 0 1 2 3"),
     ],
 )

@@ -188,13 +188,17 @@ def test_blocks_of_a_cluster_exchange_values(mode):
 
 
 @pytest.mark.parametrize("mode", ["late", "early"])
-@pytest.mark.parametrize("completion", ["group", "mbarrier"])
-def test_copies_fill_what_they_do_not_read(mode, completion):
-    wait = {
-        "group": "cp.async.commit_group; cp.async.wait_group 0; bar.sync 0;",
-        "mbarrier": """cp.async.mbarrier.arrive.noinc.shared.b64 [smem+1024];
-            WAIT: mbarrier.test_wait.parity.shared.b64 %p1, [smem+1024], 0; @!%p1 bra WAIT;""",
-    }[completion]
+@pytest.mark.parametrize(
+    "steps", ["drain sync", "arrive wait", "arrive drain wait", "drain arrive wait"]
+)
+def test_copies_fill_what_they_do_not_read(mode, steps):
+    texts = {
+        "drain": "cp.async.commit_group; cp.async.wait_group 0;",
+        "sync": "bar.sync 0;",
+        "arrive": "cp.async.mbarrier.arrive.noinc.shared.b64 [smem+1024];",
+        "wait": "WAIT: mbarrier.test_wait.parity.shared.b64 %p1, [smem+1024], 0; @!%p1 bra WAIT;",
+    }
+    wait = "".join(texts[step] for step in steps.split())
     body = f"""
         @%first mbarrier.init.shared.b64 [smem+1024], 64; bar.sync 0;
         mad.wide.u32 %d1, %thread, 4, %a1; mad.lo.u32 %r1, %thread, 4, %smem;

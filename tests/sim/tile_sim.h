@@ -10,6 +10,7 @@
 //   TILE_SIM_DEVICES=n               0, 1 or 2 devices (2)
 //   TILE_SIM_DRIVER=12040            the driver's version, which limits the PTX's (13000)
 //   TILE_SIM_TIMEOUT=seconds         a launch that runs longer fails (120)
+//   TILE_SIM_SAVE=path               write the PTX of a failed launch to this file
 //   TILE_SIM_TRACE=1                 print each instruction that a warp runs, and its result
 //
 // The functions below change the same settings in a running process. A caller that has cached a

@@ -86,6 +86,17 @@ bool transfer_finish_one(cluster *c)
     return true;
 }
 
+void transfers_finish_arrivals(warp *w)
+{
+    cluster *c = w->cluster;
+    for (int i = 0; i < c->transfers.count; i++) {
+        const transfer *pending = &c->transfers.at[i];
+        if (pending->arrives && pending->issuer == w && has_lane(w->active, pending->lane)) {
+            finish(c, i--);
+        }
+    }
+}
+
 // The shared memory of a block that has exited may already be another's.
 void transfers_note_exit(warp *w)
 {

@@ -95,13 +95,24 @@ static double reciprocal_sqrt(double x)
     return 1 / sqrt(x);
 }
 
+// The C library's own two can be 2 units in the last place out, where CUDA's are within 1.
+static double precise_cosh(double x)
+{
+    return (double)coshl(x);
+}
+
+static double precise_tanh(double x)
+{
+    return (double)tanhl(x);
+}
+
 static double (*const float_functions[IR_OP_COUNT])(double) = {
-    [IR_FLOOR] = floor, [IR_CEIL] = ceil, [IR_TRUNC] = trunc, [IR_ROUND] = nearbyint,
-    [IR_SQRT] = sqrt,   [IR_EXP] = exp,   [IR_EXP2] = exp2,   [IR_RSQRT] = reciprocal_sqrt,
-    [IR_EXPM1] = expm1, [IR_LOG] = log,   [IR_LOG2] = log2,   [IR_LOG1P] = log1p,
-    [IR_SIN] = sin,     [IR_COS] = cos,   [IR_TAN] = tan,     [IR_ASIN] = asin,
-    [IR_ACOS] = acos,   [IR_ATAN] = atan, [IR_SINH] = sinh,   [IR_COSH] = cosh,
-    [IR_TANH] = tanh,   [IR_ERF] = erf,
+    [IR_FLOOR] = floor,       [IR_CEIL] = ceil, [IR_TRUNC] = trunc, [IR_ROUND] = nearbyint,
+    [IR_SQRT] = sqrt,         [IR_EXP] = exp,   [IR_EXP2] = exp2,   [IR_RSQRT] = reciprocal_sqrt,
+    [IR_EXPM1] = expm1,       [IR_LOG] = log,   [IR_LOG2] = log2,   [IR_LOG1P] = log1p,
+    [IR_SIN] = sin,           [IR_COS] = cos,   [IR_TAN] = tan,     [IR_ASIN] = asin,
+    [IR_ACOS] = acos,         [IR_ATAN] = atan, [IR_SINH] = sinh,   [IR_COSH] = precise_cosh,
+    [IR_TANH] = precise_tanh, [IR_ERF] = erf,
 };
 
 static double float_modulo(double a, double b)

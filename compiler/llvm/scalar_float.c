@@ -10,7 +10,7 @@
 #define MAX_OPERANDS 3
 
 typedef struct {
-    LLVMOpcode opcode;
+    unsigned opcode; // an LLVMOpcode, or 0
     const char *intrinsic;
     const char *approximation; // one f32 instruction, for `@fast`
     bool on_halves;            // there is an instruction for 16-bit floats, and for pairs of them

@@ -102,6 +102,10 @@ static LLVMValueRef shift(llvm_unit *unit, LLVMOpcode opcode, LLVMValueRef a, LL
 {
     LLVMBuilderRef builder = unit->builder;
     LLVMValueRef width = llvm_int_like(a, width_of(a));
+    // LLVM 22 keeps only 32 bits of the count when it drops the test below.
+    if (width_of(a) == 64 && !LLVMIsAConstantInt(count)) {
+        count = llvm_overloaded2(unit, "umin", count, width);
+    }
     LLVMValueRef inside = LLVMBuildICmp(builder, LLVMIntULT, count, width, "");
     LLVMValueRef emptied = opcode == LLVMAShr ? sign_mask(unit, a) : llvm_int_like(a, 0);
     return LLVMBuildSelect(builder, inside, LLVMBuildBinOp(builder, opcode, a, count, ""), emptied,
@@ -175,13 +179,14 @@ static LLVMValueRef unary(llvm_unit *unit, ir_op op, tile_dtype type, LLVMValueR
     }
 }
 
-static const LLVMOpcode plain_opcodes[IR_OP_COUNT] = {
+// LLVM's enumerations have no zero, which these tables hold for the other operations.
+static const unsigned plain_opcodes[IR_OP_COUNT] = {
     [IR_ADD] = LLVMAdd, [IR_SUB] = LLVMSub, [IR_MUL] = LLVMMul,
     [IR_AND] = LLVMAnd, [IR_OR] = LLVMOr,   [IR_XOR] = LLVMXor,
 };
 
 // Unsigned, then signed.
-static const LLVMIntPredicate predicates[IR_OP_COUNT][2] = {
+static const unsigned predicates[IR_OP_COUNT][2] = {
     [IR_EQ] = {LLVMIntEQ, LLVMIntEQ},
     [IR_NE] = {LLVMIntNE, LLVMIntNE},
     [IR_LT] = {LLVMIntULT, LLVMIntSLT},

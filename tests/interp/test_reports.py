@@ -1,0 +1,153 @@
+"""What the interpreter alone reports: races, unwritten results, endless waits and device code."""
+
+import numpy as np
+import pytest
+
+from harness import TileError, assert_equal
+
+pytestmark = [pytest.mark.devices("interp"), pytest.mark.racy]
+
+
+def run_body(device, *lines, blocks=3):
+    """The first of `lines` is line 2. Gives the warnings."""
+    head = f"kernel k(x: mut i32[N], flags: mut i32[N]) grid({blocks}) {{ let i = bid(0);"
+    device.run("\n".join([head, *lines, "}"]), np.zeros(8, np.int32), np.zeros(8, np.int32))
+    return device.warnings
+
+
+RACES = {
+    "two writes": (["x[5] = 1;"], 2, "block 1 writes x[5], which block 0 writes"),
+    "read after write": (
+        ["x[i] = 1;", "flags[i] = x[i - 1];"],
+        3,
+        "block 1 reads x[0], which block 0 writes",
+    ),
+    "write after read": (
+        ["flags[i] = x[i + 1];", "x[i] = 1;"],
+        3,
+        "block 1 writes x[1], which block 0 reads",
+    ),
+    "a block's own read hides no other": (
+        ["flags[i] = x[0];", "if i == 2 { x[0] = 1; }"],
+        3,
+        "block 2 writes x[0], which block 0 reads",
+    ),
+    "overlapping tiles": (["store_at(x, [2 * i], ones([3], i32));"], 2, "writes x[2]"),
+    "a plain read of a sum": (
+        ["store_add(x, [0], ones([4], i32));", "if i == 2 { flags[0] = x[3]; }"],
+        3,
+        "block 2 reads x[3], which block 0 atomically updates",
+    ),
+    "a ticket taken before the write": (
+        ["atomic_add(flags, [0], 1);", "x[0] = 1;"],
+        3,
+        "block 1 writes x[0]",
+    ),
+    "an atomic that does not synchronise": (
+        ["x[i] = 1;", "if atomic_add(flags, [0], 1, sync = false) == 2 { flags[1] = x[0]; }"],
+        3,
+        "block 2 reads x[0]",
+    ),
+    "atomics on different elements": (
+        ["x[i] = 1;", "atomic_add(flags, [i], 1);", "if i == 2 { x[7] = x[0]; }"],
+        4,
+        "block 2 reads x[0]",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", RACES)
+def test_race(device, case):
+    lines, line, text = RACES[case]
+    (warning,) = run_body(device, *lines)
+    assert f":{line}:" in warning.splitlines()[0]
+    assert "race between blocks" in warning
+    assert text in warning
+
+
+ORDERED = {
+    "own elements": ["x[i] = 1;", "x[i] = x[i] + 1;"],
+    "shared reads": ["flags[i] = x[0];"],
+    "atomics": ["store_add(x, [0], ones([4], i32));", "atomic_max(x, [1], 7);"],
+    "masked and outside": ["scatter(x, [arange(2)], 1, mask = i == 0);", "x[8] = 1;"],
+    "a lock": [
+        "while atomic_cas(flags, [0], 0, 1) != 0 {}",
+        "x[0] = x[0] + 1;",
+        "atomic_xchg(flags, [0], 0);",
+    ],
+    "the last block gathers": [
+        "x[i] = 1;",
+        "if atomic_add(flags, [0], 1) == 2 { x[7] = sum(load(x, [0], [3])); flags[0] = 0; }",
+    ],
+    "a chain": [
+        "let t = atomic_add(flags, [7], 1);",
+        "while t > 0 && atomic_load(flags, [t - 1]) == 0 {}",
+        "x[t] = x[t - 1] + x[t - 2] + 1;",
+        "atomic_xchg(flags, [t], 1);",
+    ],
+}
+
+
+@pytest.mark.parametrize("case", ORDERED)
+def test_no_race(device, case):
+    assert run_body(device, *ORDERED[case]) == []
+
+
+def test_one_report_for_an_unrolled_line(device):
+    assert len(run_body(device, "@unroll for k in range(8) { x[k] = 1; }")) == 1
+
+
+COPY = """kernel k<A, B>(a: A[_]) -> (b: B[N]) grid(cdiv(N, 4)) {
+    store(b, [bid(0)], load(a, [bid(0)], [4]) as B);
+}"""
+
+
+def test_races_are_found_through_overlapping_arguments(device):
+    memory = np.arange(16, dtype=np.int32)
+    for a, b, races in [
+        (memory, memory, False),
+        (memory[::2], memory[1::2], False),
+        (memory[1:], memory[:-1], True),
+        (memory[::-1], memory, True),
+        (memory.view(np.uint8)[1:], memory, True),
+    ]:
+        device.run(COPY, a, b)
+        assert any(" race " in warning for warning in device.warnings) == races
+
+
+def test_result_left_unwritten(device):
+    device.run(
+        "kernel k() -> (c: i32[3, 10]) grid(2) { store(c, [0, bid(0)], ones([3, 4], i32)); }"
+    )
+    (warning,) = device.warnings
+    assert "`c` is left unwritten in 6 of its 30 elements, first c[0, 8]" in warning
+
+
+def test_result_read_unwritten(device):
+    device.run("kernel k() -> (c: i32[2]) grid(1) {\nc[0] = 1;\nc[1] = c[0] + c[1];\n}")
+    (warning,) = device.warnings
+    assert ":3:" in warning.splitlines()[0]
+    assert "reads c[1] while it is unwritten" in warning
+
+
+def test_filled_result_is_written(device):
+    assert_equal(device.run("kernel k() -> (c: i32[3] = 5) grid(1) { c[1] += 1; }"), [5, 6, 5])
+    assert device.warnings == []
+
+
+def test_waiting_for_a_later_block_is_an_error(device):
+    with pytest.raises(TileError, match=r"(?s):3:.*block 0 can never leave this loop"):
+        run_body(device, "atomic_xchg(flags, [i], 1);", "while atomic_load(flags, [2]) == 0 {}")
+
+
+def test_a_loop_that_changes_only_memory_ends(device):
+    assert run_body(device, "while atomic_add(x, [0], 1) < 100 {}") == []
+
+
+@pytest.mark.parametrize(
+    ("value", "name"), [("f(1.0)", "`f`"), ('asm("mov.b32 $0, $1;", f32, x[1])', "`asm`")]
+)
+def test_device_code_is_refused(device, value, name):
+    source = f"extern fn f(x: f32) -> f32; kernel k(x: mut f32[2]) grid(1) {{ x[0] = {value}; }}"
+    with pytest.raises(TileError, match=f"{name} is device code, which the interpreter cannot run"):
+        device.run(source, np.zeros(2, np.float32))

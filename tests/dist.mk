@@ -14,7 +14,7 @@ python_with = $(or $(PYTHON),$(firstword $(shell \
 TEST_PYTHON = $(call python_with,pytest numpy ml_dtypes)
 JOBS ?= $(shell nproc)
 PYTEST = $(TEST_PYTHON) -m pytest -q -m gpu --require-gpu \
-    $(shell $(TEST_PYTHON) -c 'import xdist' 2>/dev/null && echo -n $(JOBS))
+    $(shell $(TEST_PYTHON) -c 'import xdist' 2>/dev/null && echo --numprocesses=$(JOBS))
 SAMPLE ?= 4
 TOOLS ?= memcheck racecheck
 export TILE_BUILD := $(CURDIR)

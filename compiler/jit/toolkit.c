@@ -164,6 +164,8 @@ static const char *take_text(arena *memory, void *program, int (*get_size)(void 
     return text;
 }
 
+#define NVRTC_INVALID_OPTION 5
+
 static void build_by_nvrtc(cuda_build *build)
 {
     arena *memory = build->memory;
@@ -186,8 +188,14 @@ static void build_by_nvrtc(cuda_build *build)
         build->own_folder,
         arena_printf(memory, "-I%s", toolkit_path(memory, "include", "")),
         arena_printf(memory, "-I%s", toolkit_path(memory, "include", "cccl")),
+        "--no-cache", // NVRTC starts the driver for the sake of its cache, from 12.9 on
     };
-    if (api->compile(api->program, sizeof options / sizeof *options, options) == 0) {
+    int count = sizeof options / sizeof *options;
+    int status = api->compile(api->program, count, options);
+    if (status == NVRTC_INVALID_OPTION) {
+        status = api->compile(api->program, count - 1, options);
+    }
+    if (status == 0) {
         build->ptx = take_text(memory, api->program, api->ptx_size, api->ptx);
     }
     build->log = take_text(memory, api->program, api->log_size, api->log);

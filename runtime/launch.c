@@ -102,8 +102,20 @@ static tile_status begin(launch_state *launch, tile_kernel *kernel, const tile_a
     }
     tile_kernel *tuned =
         operations->find_tuned(launch->instance, &launch->bound, launch->scope.context->device);
-    tile_status status = tuned ? bind_all(launch, tuned, args, count) : TILE_OK;
+    // The winner for arguments like these may still refuse these, by a `require` or a result's
+    // shape.
+    bool is_refused = tuned && bind_all(launch, tuned, args, count) != TILE_OK;
+    tile_status status = is_refused ? bind_all(launch, kernel, args, count) : TILE_OK;
     return status ? tile_internal_leave(&launch->scope, status) : TILE_OK;
+}
+
+tile_status tile_internal_launch_context(tile_kernel *kernel, const tile_arg *args, int count,
+                                         const tile_launch_options *options, gpu_context **context)
+{
+    launch_state launch;
+    TRY(begin(&launch, kernel, args, count, options));
+    *context = launch.scope.context;
+    return tile_internal_leave(&launch.scope, TILE_OK);
 }
 
 static tile_status pack(const launch_state *launch, packed_launch *packed)

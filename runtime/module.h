@@ -37,6 +37,11 @@ struct tile_kernel {
     int variant_count;
 };
 
+// Checks the arguments as a launch does, and gives the context that it would use.
+TILE_API tile_status tile_internal_launch_context(tile_kernel *kernel, const tile_arg *args,
+                                                  int count, const tile_launch_options *options,
+                                                  gpu_context **context);
+
 // bind_arrange, and then the instance that the arguments decide.
 static inline tile_status kernel_arrange(tile_kernel *kernel, const tile_arg *args, int count,
                                          binding *bound, tile_kernel **instance)

@@ -72,6 +72,7 @@ struct jit_instance {
     pthread_mutex_t compiling; // so that threads which need one variant make it once
     _Atomic(jit_variant *) variants;
     _Atomic(ir_kernel *) interpreted; // with a compilation of its own
+    _Atomic(struct tuned_class *) tuned;
 };
 
 static inline jit_module *jit_module_of(const tile_kernel *kernel)
@@ -95,6 +96,8 @@ typedef struct {
 
 // Runs `work` in a compilation of its own, and then delivers its diagnostics.
 tile_status jit_run(jit_module *module, bool (*work)(jit_job *job, void *data), void *data);
+// While it is set, the jobs of this thread call no handler.
+void jit_set_quiet(bool quiet);
 // Hands over the diagnostics of a compilation, and for a failure sets the message.
 tile_status jit_conclude(jit_module *module, compilation *context, bool succeeded);
 // Gives one of them to a handler.

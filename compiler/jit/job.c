@@ -9,6 +9,13 @@ struct seen_warning {
     const char *text;
 };
 
+static _Thread_local bool is_quiet;
+
+void jit_set_quiet(bool quiet)
+{
+    is_quiet = quiet;
+}
+
 // Each instance and variant checks the kernel anew, and would repeat its warnings.
 static bool is_new_warning(jit_module *module, const diagnostic *warning)
 {
@@ -53,7 +60,7 @@ void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_h
 tile_status jit_conclude(jit_module *module, compilation *context, bool succeeded)
 {
     bool colour = module->flags & TILE_COMPILE_COLOR;
-    for (int i = 0; module->on_diagnostic && i < context->diagnostic_count; i++) {
+    for (int i = 0; module->on_diagnostic && !is_quiet && i < context->diagnostic_count; i++) {
         const diagnostic *message = &context->diagnostics[i];
         if (message->is_error || is_new_warning(module, message)) {
             jit_deliver(context, i, colour, module->on_diagnostic, module->user);

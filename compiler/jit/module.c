@@ -1,6 +1,7 @@
 // Making a module from source.
 #include "compiler/jit/jit.h"
 
+#include "compiler/jit/tuned.h"
 #include "runtime/options.h"
 
 #include "runtime/file.h"
@@ -26,6 +27,7 @@ static void free_module(tile_module *base)
 static const module_operations source_operations = {
     .specialize = jit_specialize,
     .instantiate = jit_instantiate,
+    .find_tuned = jit_find_tuned,
     .find_variant = jit_find_variant,
     .free = free_module,
 };

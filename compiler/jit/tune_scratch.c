@@ -1,0 +1,251 @@
+#include "compiler/jit/tune_scratch.h"
+
+#include "runtime/error.h"
+
+#include <math.h>
+#include <string.h>
+
+#define ALIGNMENT 256
+
+static bool ranges_overlap(byte_range a, byte_range b)
+{
+    return a.first < a.end && b.first < b.end && a.first < b.end && b.first < a.end;
+}
+
+static const scratch_region *region_at(const tune_scratch *scratch, byte_range range)
+{
+    for (int i = 0; i < scratch->region_count; i++) {
+        if (ranges_overlap(scratch->regions[i].range, range)) {
+            return &scratch->regions[i];
+        }
+    }
+    return NULL;
+}
+
+static byte_range range_of(const binding *bound, int param)
+{
+    bool is_array = bound->signature->params[param].kind != PARAM_SCALAR;
+    return is_array ? bound->ranges[param] : (byte_range){0};
+}
+
+// Arrays that overlap must overlap in the copy too.
+static byte_range grow_over_neighbours(const binding *bound, byte_range range)
+{
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        byte_range other = range_of(bound, i);
+        if (ranges_overlap(range, other) && (other.first < range.first || other.end > range.end)) {
+            range.first = other.first < range.first ? other.first : range.first;
+            range.end = other.end > range.end ? other.end : range.end;
+            i = -1;
+        }
+    }
+    return range;
+}
+
+static tile_status add_region(tune_scratch *scratch, byte_range range)
+{
+    scratch_region *region = &scratch->regions[scratch->region_count++];
+    size_t size = range.end - range.first;
+    region->range = range;
+    region->reference = pool_alloc(&scratch->memory, size, 1);
+    region->latest = pool_alloc(&scratch->memory, size, 1);
+    if (scratch->memory.failed) {
+        return FAIL_MEMORY();
+    }
+    TRY(tile_buffer_alloc(TILE_CURRENT_DEVICE, size + ALIGNMENT, &region->allocation));
+    region->copy = (uintptr_t)region->allocation + (range.first % ALIGNMENT);
+    return TILE_OK;
+}
+
+static void move_arguments(tune_scratch *scratch, const binding *bound)
+{
+    int param_count = bound->signature->param_count;
+    for (int i = 0; i < param_count; i++) {
+        tile_arg *arg = &scratch->args[scratch->arg_count++];
+        if (bound->args[i]) {
+            *arg = tile_named(NULL, *bound->args[i]);
+        }
+        const scratch_region *region = region_at(scratch, range_of(bound, i));
+        if (region) {
+            uintptr_t offset = (uintptr_t)arg->value.data - region->range.first;
+            arg->value.data = (void *)(region->copy + offset);
+        }
+    }
+    for (int n = 0; n < bound->named_count; n++) {
+        bool is_extent = true;
+        for (int i = 0; i < param_count; i++) {
+            is_extent &= strcmp(bound->named[n].name, bound->signature->params[i].name) != 0;
+        }
+        if (is_extent) {
+            scratch->args[scratch->arg_count++] = bound->named[n];
+        }
+    }
+}
+
+tile_status scratch_create(tune_scratch *scratch, const binding *bound, const gpu_context *context,
+                           tile_stream stream)
+{
+    const kernel_signature *signature = bound->signature;
+    *scratch = (tune_scratch){.context = context, .stream = stream, .signature = signature};
+    scratch->args =
+        POOL_NEW(&scratch->memory, tile_arg, signature->param_count + bound->named_count);
+    scratch->regions = POOL_NEW(&scratch->memory, scratch_region, signature->param_count);
+    if (scratch->memory.failed) {
+        return FAIL_MEMORY();
+    }
+    for (int i = 0; i < signature->param_count; i++) {
+        byte_range range = range_of(bound, i);
+        if (param_is_written(&signature->params[i]) && range.first < range.end &&
+            !region_at(scratch, range)) {
+            TRY(add_region(scratch, grow_over_neighbours(bound, range)));
+        }
+    }
+    move_arguments(scratch, bound);
+    return tile_buffer_alloc(TILE_CURRENT_DEVICE, (size_t)context->device->l2_bytes,
+                             &scratch->flush);
+}
+
+void scratch_free(tune_scratch *scratch)
+{
+    // Not tile_buffer_free, which could replace the message of a failure that is on its way out.
+    for (int i = 0; i < scratch->region_count; i++) {
+        if (scratch->regions[i].allocation) {
+            scratch->context->driver->cuMemFree_v2((uintptr_t)scratch->regions[i].allocation);
+        }
+    }
+    if (scratch->flush) {
+        scratch->context->driver->cuMemFree_v2((uintptr_t)scratch->flush);
+    }
+    pool_free(&scratch->memory);
+}
+
+tile_status scratch_reset(const tune_scratch *scratch)
+{
+    const cuda_driver *driver = scratch->context->driver;
+    for (int i = 0; i < scratch->region_count; i++) {
+        const scratch_region *region = &scratch->regions[i];
+        TRY(CUDA_CALL(driver, cuMemcpyDtoDAsync_v2, region->copy, region->range.first,
+                      region->range.end - region->range.first, scratch->stream));
+    }
+    // This also keeps the GPU busy while the host queues the run, so that no wait is timed.
+    size_t words = (size_t)scratch->context->device->l2_bytes / 4;
+    return words ? CUDA_CALL(driver, cuMemsetD32Async, (uintptr_t)scratch->flush, 0, words,
+                             scratch->stream)
+                 : TILE_OK;
+}
+
+// Candidates sum in different orders, and may round intermediate values to the narrowest type that
+// the kernel handles. One that is wrong usually misses whole tiles or terms.
+static double tolerance_for(const kernel_signature *signature, tile_dtype type)
+{
+    int bits = dtype_table[type].mantissa_bits;
+    int fewest = dtype_table[TILE_BF16].mantissa_bits;
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        int own = dtype_table[param->type].mantissa_bits;
+        if (param->kind != PARAM_SCALAR && dtype_is_float(param->type) && own < bits) {
+            bits = own > fewest || bits < fewest ? own : fewest;
+        }
+    }
+    return bits > dtype_table[TILE_F16].mantissa_bits ? ldexp(1, -bits / 2) : ldexp(2, -bits);
+}
+
+typedef struct {
+    tile_dtype type;
+    sorted_axes axes;
+    const char *reference, *latest; // each at the array's lowest address
+    double tolerance;
+
+    double squares; // of the reference's finite values
+    int64_t count;
+    double worst;            // by how much a difference exceeds its own element's tolerance
+    double actual, expected; // there
+} comparison;
+
+static void compare_element(comparison *state, size_t offset)
+{
+    scalar_bits wanted = 0;
+    scalar_bits got = 0;
+    memcpy(&wanted, state->reference + offset, (size_t)dtype_bytes(state->type));
+    memcpy(&got, state->latest + offset, (size_t)dtype_bytes(state->type));
+    double expected = scalar_to_double(state->type, wanted);
+    if (isfinite(expected)) {
+        state->squares += expected * expected;
+        state->count++;
+    }
+    if (got == wanted) {
+        return;
+    }
+    double actual = scalar_to_double(state->type, got);
+    double excess = INFINITY;
+    if (dtype_is_float(state->type) && isfinite(actual) && isfinite(expected)) {
+        excess = fabs(actual - expected) - (state->tolerance * fabs(expected));
+    } else if (isnan(actual) && isnan(expected)) {
+        excess = 0;
+    }
+    if (excess > state->worst) {
+        state->worst = excess;
+        state->actual = actual;
+        state->expected = expected;
+    }
+}
+
+static void compare_axis(comparison *state, int axis, size_t offset)
+{
+    if (axis < 0) {
+        compare_element(state, offset);
+        return;
+    }
+    size_t step = (size_t)state->axes.strides[axis] * (size_t)dtype_bytes(state->type);
+    for (int64_t i = 0; i < state->axes.shape[axis]; i++) {
+        compare_axis(state, axis - 1, offset + ((size_t)i * step));
+    }
+}
+
+static const char *compare_array(const tune_scratch *scratch, const scratch_region *region,
+                                 int param, pool *texts)
+{
+    const tile_arg *array = &scratch->args[param];
+    byte_range range = {0};
+    array_find_range(array, &range);
+    byte_range copy = {region->copy, region->copy + (region->range.end - region->range.first)};
+    if (!ranges_overlap(range, copy)) {
+        return NULL;
+    }
+    comparison state = {
+        .type = array->type,
+        .axes = array_sort_axes(array),
+        .reference = region->reference + (range.first - region->copy),
+        .latest = region->latest + (range.first - region->copy),
+        .tolerance = tolerance_for(scratch->signature, array->type),
+    };
+    compare_axis(&state, state.axes.rank - 1, 0);
+    // Where terms cancel, the error follows the size of a typical element and not of this one.
+    double typical = state.count ? sqrt(state.squares / (double)state.count) : 0;
+    if (isfinite(state.worst) && state.worst <= state.tolerance * typical) {
+        return NULL;
+    }
+    return pool_printf(texts, "its result differs: %s holds %g where it should hold %g",
+                       scratch->signature->params[param].name, state.actual, state.expected);
+}
+
+tile_status scratch_compare(tune_scratch *scratch, pool *texts, const char **difference)
+{
+    *difference = NULL;
+    for (int r = 0; !*difference && r < scratch->region_count; r++) {
+        const scratch_region *region = &scratch->regions[r];
+        size_t size = region->range.end - region->range.first;
+        char *host = scratch->has_reference ? region->latest : region->reference;
+        TRY(CUDA_CALL(scratch->context->driver, cuMemcpyDtoH_v2, host, region->copy, size));
+        if (!scratch->has_reference || memcmp(region->reference, region->latest, size) == 0) {
+            continue;
+        }
+        for (int i = 0; !*difference && i < scratch->signature->param_count; i++) {
+            if (param_is_written(&scratch->signature->params[i])) {
+                *difference = compare_array(scratch, region, i, texts);
+            }
+        }
+    }
+    scratch->has_reference = true;
+    return TILE_OK;
+}

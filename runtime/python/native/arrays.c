@@ -159,7 +159,7 @@ bool array_read(const char *name, PyObject *object, tile_arg *arg, array_origin 
     if (try_exchange(object, arg, origin)) {
         return true;
     }
-    PyObject *description = PyObject_CallMethod(native.hooks, "describe", "sO", name, object);
+    PyObject *description = PyObject_CallFunction(native.describe, "sO", name, object);
     bool read = description && read_description(name, description, arg, origin);
     Py_XDECREF(description);
     return read;

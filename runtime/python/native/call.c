@@ -36,7 +36,7 @@ static bool read_number(const char *name, PyObject *value, tile_arg *arg)
     if (PyLong_Check(value) || PyFloat_Check(value)) {
         return read_plain_number(name, value, arg);
     }
-    PyObject *number = PyObject_CallMethod(native.hooks, "number", "sO", name, value);
+    PyObject *number = PyObject_CallFunction(native.number, "sO", name, value);
     bool read = number && read_plain_number(name, number, arg);
     Py_XDECREF(number);
     return read;
@@ -77,7 +77,7 @@ static tile_stream canonical_stream(tile_stream stream)
 
 static bool read_stream(kernel_call *call, PyObject *stream)
 {
-    PyObject *handle = PyObject_CallMethod(native.hooks, "stream_handle", "(O)", stream);
+    PyObject *handle = PyObject_CallFunction(native.stream_handle, "(O)", stream);
     call->given_stream = stream;
     call->options.stream = handle ? canonical_stream(PyLong_AsVoidPtr(handle)) : NULL;
     Py_XDECREF(handle);
@@ -272,9 +272,9 @@ static bool allocate_result(kernel_call *call, int index)
     tile_arg *arg = &call->args[index];
     tile_dtype type = arg->type;
     PyObject *result =
-        PyObject_CallMethod(native.hooks, "allocate", "sONiO", name,
-                            call->like ? call->like : Py_None, tuple_of_ints(arg->shape, arg->rank),
-                            (int)type, call->given_stream ? call->given_stream : Py_None);
+        PyObject_CallFunction(native.allocate, "sONiO", name, call->like ? call->like : Py_None,
+                              tuple_of_ints(arg->shape, arg->rank), (int)type,
+                              call->given_stream ? call->given_stream : Py_None);
     if (!result || !keep(call, result) || !read_array(call, name, result, arg)) {
         return false;
     }

@@ -1,4 +1,4 @@
-// Compile-time parameters that are given as keywords.
+// Compile-time parameters, from keywords or from pairs of strings.
 #include "runtime/python/native/native.h"
 
 static bool is_constant(const kernel_object *self, PyObject *keyword)
@@ -12,7 +12,7 @@ static bool read_define(PyObject *keyword, PyObject *value, PyObject *texts, til
 {
     PyObject *text = PyLong_CheckExact(value)
                          ? PyObject_Str(value)
-                         : PyObject_CallMethod(native.hooks, "define_text", "OO", keyword, value);
+                         : PyObject_CallFunction(native.define_text, "OO", keyword, value);
     bool kept = text && PyList_Append(texts, text) == 0;
     Py_XDECREF(text);
     define->name = kept ? PyUnicode_AsUTF8AndSize(keyword, NULL) : NULL;
@@ -47,4 +47,21 @@ bool defines_apply(const kernel_object *self, PyObject *kwargs, bool all, tile_k
     PyMem_Free(defines);
     Py_XDECREF(texts);
     return good;
+}
+
+tile_define *defines_read(PyObject *pairs, int *count)
+{
+    *count = (int)PyTuple_Size(pairs);
+    tile_define *defines = *count < 0 ? NULL : PyMem_Calloc((size_t)*count, sizeof *defines);
+    if (!defines && !PyErr_Occurred()) {
+        PyErr_NoMemory();
+    }
+    for (int i = 0; defines && i < *count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "ss", &defines[i].name,
+                              &defines[i].value)) {
+            PyMem_Free(defines);
+            return NULL;
+        }
+    }
+    return defines;
 }

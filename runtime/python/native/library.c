@@ -49,7 +49,7 @@ PyObject *library_emit(library_object *library, tile_emit_options *options)
     PyEval_RestoreThread(thread);
     PyObject *result = NULL;
     if (report(status)) {
-        result = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+        result = decode(text);
     }
     tile_text_free(text);
     return result;
@@ -114,15 +114,11 @@ static int string_list_read(PyObject *tuple, void *address)
 }
 
 static PyObject *compile_with(const char *source, Py_ssize_t size, tile_compile_options options,
-                              string_list defines, bool interpreter_checks)
+                              PyObject *defines, bool interpreter_checks)
 {
-    options.define_count = defines.count / 2;
-    tile_define *pairs = PyMem_Calloc((size_t)options.define_count, sizeof *pairs);
+    tile_define *pairs = defines_read(defines, &options.define_count);
     if (!pairs) {
-        return PyErr_NoMemory();
-    }
-    for (ptrdiff_t i = 0; i < options.define_count; i++) {
-        pairs[i] = (tile_define){defines.items[2 * i], defines.items[(2 * i) + 1]};
+        return NULL;
     }
     options.defines = pairs;
 
@@ -141,16 +137,16 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *args)
                                     .on_diagnostic = note_compiler_diagnostic};
     const char *source = NULL;
     Py_ssize_t size = 0;
-    string_list defines = {0};
+    PyObject *defines = NULL;
     string_list folders = {0};
     string_list linked = {0};
     int line_info = 0;
     int cache = 0;
     int checks = 0;
     PyObject *library = NULL;
-    if (PyArg_ParseTuple(args, "z#yO&O&O&zppp", &source, &size, &options.source_name,
-                         string_list_read, &defines, string_list_read, &folders, string_list_read,
-                         &linked, &options.arch, &line_info, &cache, &checks)) {
+    if (PyArg_ParseTuple(args, "z#yOO&O&zppp", &source, &size, &options.source_name, &defines,
+                         string_list_read, &folders, string_list_read, &linked, &options.arch,
+                         &line_info, &cache, &checks)) {
         options.flags |= line_info ? TILE_COMPILE_LINE_INFO : 0;
         options.flags |= cache ? 0 : TILE_COMPILE_NO_DISK_CACHE;
         options.include_dirs = (const char *const *)folders.items;
@@ -159,7 +155,6 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *args)
         options.link_file_count = linked.count;
         library = compile_with(source, size, options, defines, checks);
     }
-    PyMem_Free((void *)defines.items);
     PyMem_Free((void *)folders.items);
     PyMem_Free((void *)linked.items);
     return library;

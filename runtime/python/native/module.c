@@ -5,7 +5,24 @@ native_state native;
 
 static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *hooks)
 {
-    native.hooks = Py_NewRef(hooks);
+    const struct {
+        const char *name;
+        PyObject **hook;
+    } wanted[] = {
+        {"allocate", &native.allocate},
+        {"define_text", &native.define_text},
+        {"describe", &native.describe},
+        {"number", &native.number},
+        {"report", &native.report},
+        {"stream_handle", &native.stream_handle},
+        {"ArgumentError", &native.argument_error},
+    };
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+        *wanted[i].hook = PyObject_GetAttrString(hooks, wanted[i].name);
+        if (!*wanted[i].hook) {
+            return NULL;
+        }
+    }
     Py_RETURN_NONE;
 }
 

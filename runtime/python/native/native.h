@@ -23,7 +23,9 @@ enum {
 
 // Set once while the package is imported.
 typedef struct {
-    PyObject *hooks;
+    // From tilec._hooks.
+    PyObject *allocate, *define_text, *describe, *number, *report, *stream_handle, *argument_error;
+
     PyObject *library_type;
     PyObject *exchanges; // for each type of array met, the capsule of its exchange API, or None
 } native_state;
@@ -41,6 +43,8 @@ tile_print_handler print_to_stdout;
 bool report(tile_status status);
 // Raises ArgumentError with a format of PyUnicode_FromFormat, and gives false.
 bool refuse(const char *format, ...);
+// For text that quotes source, which may be any bytes.
+PyObject *decode(const char *text);
 
 // ---- library.c ----
 
@@ -107,6 +111,8 @@ PyObject *signature_as_tuple(const tile_signature *signature);
 
 // Applies the keywords that are compile-time parameters; with `all`, takes every one to be.
 bool defines_apply(const kernel_object *self, PyObject *kwargs, bool all, tile_kernel **kernel);
+// From a tuple of (name, value), which must outlive the list. Release that with PyMem_Free.
+tile_define *defines_read(PyObject *pairs, int *count);
 
 // ---- call.c ----
 
@@ -138,6 +144,15 @@ bool call_resolve(kernel_call *call);
 bool call_allocate_results(kernel_call *call);
 // None, the one result, or a tuple.
 PyObject *call_results(const kernel_call *call);
+
+// ---- launch.c ----
+
+// On the GPU or the interpreter, as the arrays decide.
+bool call_run(const kernel_call *call);
+
+// ---- tune.c ----
+
+PyObject *kernel_tune(PyObject *self, PyObject *packed);
 
 // ---- device.c ----
 

@@ -61,8 +61,7 @@ void print_to_stdout(const char *text, size_t size, void *Py_UNUSED(user))
     PyGILState_Release(gil);
 }
 
-// Messages quote source, which may be any bytes.
-static PyObject *decode(const char *text)
+PyObject *decode(const char *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
@@ -100,21 +99,17 @@ bool report(tile_status status)
         return true;
     }
     PyObject *message = decode(status == TILE_OK ? "" : tile_last_error());
-    PyObject *outcome = PyObject_CallMethod(native.hooks, "report", "sNN", tile_status_name(status),
-                                            message, drain_notes());
+    PyObject *outcome = PyObject_CallFunction(native.report, "sNN", tile_status_name(status),
+                                              message, drain_notes());
     Py_XDECREF(outcome);
     return outcome != NULL;
 }
 
 bool refuse(const char *format, ...)
 {
-    PyObject *type = PyObject_GetAttrString(native.hooks, "ArgumentError");
-    if (type) {
-        va_list values;
-        va_start(values, format);
-        PyErr_FormatV(type, format, values);
-        va_end(values);
-        Py_DECREF(type);
-    }
+    va_list values;
+    va_start(values, format);
+    PyErr_FormatV(native.argument_error, format, values);
+    va_end(values);
     return false;
 }

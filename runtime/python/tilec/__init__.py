@@ -29,6 +29,7 @@ from tilec._errors import (
 )
 from tilec._kernel import Kernel, Parameter, Signature
 from tilec._module import Module, compile, load, load_ptx
+from tilec._tuning import Trial, Tuning
 
 _native.set_hooks(_hooks)
 
@@ -54,6 +55,8 @@ __all__ = [
     "Parameter",
     "Signature",
     "TileWarning",
+    "Trial",
+    "Tuning",
     "UnsupportedError",
     "View",
     "compile",

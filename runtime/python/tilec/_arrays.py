@@ -66,9 +66,11 @@ def interface_dtype(array: object, typestr: str, raw: bool) -> DType:
     """With `raw`, a view will give the type, and only the size matters."""
     if typestr.startswith(FOREIGN_BYTE_ORDERS):
         raise ArgumentError(f"the byte order of {typestr!r} is not this machine's")
+    if typestr[1:] in BY_TYPESTR:
+        return BY_TYPESTR[typestr[1:]]
     # The interfaces have no code for bf16 and the 8-bit floats, but the array's own type says.
     own_name = foreign_name(getattr(array, "dtype", typestr))
-    dtype = BY_TYPESTR.get(typestr[1:]) or BY_NAME.get(own_name)
+    dtype = BY_NAME.get(own_name)
     if dtype is None and raw and typestr[1] in "Vf":
         dtype = BY_TYPESTR.get("u" + typestr[2:])
     if dtype is None:

@@ -75,6 +75,16 @@ class DeviceArray:
         _native.copy_to_host(host.ctypes.data, self.address, self.nbytes)
         return host
 
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        return self.to_numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy is False:
+            raise ValueError("a DeviceArray must be copied to reach the host")
+        host = self.to_numpy()
+        return host if dtype is None else host.astype(dtype)
+
     def __reduce__(self) -> Any:
         raise TypeError("a DeviceArray cannot be pickled or copied: use to_numpy()")
 

@@ -50,7 +50,8 @@ class Framework:
 
 class NumPy(Framework):
     def describe(self, array: Any, raw: bool) -> Description:
-        return from_interface(array, array.__array_interface__, _native.HOST, raw)
+        interface = array.__array_interface__ | {"mask": getattr(array, "_mask", None)}
+        return from_interface(array, interface, _native.HOST, raw)
 
     def empty(self, like: Any, shape: Shape, dtype: DType, stream: object) -> Any:
         import numpy

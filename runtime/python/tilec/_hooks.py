@@ -5,6 +5,7 @@ import operator
 import os
 import sys
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from tilec._arrays import Description
@@ -75,6 +76,11 @@ def define_text(name: str, value: Any) -> str:
     if isinstance(value, float):
         return "nan" if math.isnan(value) else repr(float(value))
     return str(int(value))
+
+
+def define_pairs(defines: Mapping[str, object]) -> tuple[tuple[str, str], ...]:
+    given = ((name, value) for name, value in defines.items() if value is not None)
+    return tuple((name, define_text(name, value)) for name, value in given)
 
 
 def caller_level() -> int:

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 from tilec import _native
 from tilec._arrays import ArraySpec
 from tilec._errors import ArgumentError
+from tilec._hooks import define_pairs
+from tilec._tuning import Candidates, Trial, Tuning, expand, progress_line
 
 Stage = Literal["ptx", "ast", "ir", "gpu-ir", "llvm", "header", "stats"]
 # In the order of `tile_stage`.
@@ -83,6 +85,26 @@ class Kernel(_native.Kernel):
         With arrays or `ArraySpec`s, it is of the one entry that such a call would run.
         """
         return self._emit(args, kwargs, stage_code(stage))
+
+    def tune(
+        self,
+        /,
+        *args: object,
+        candidates: Candidates | None = None,
+        force: bool = False,
+        **kwargs: object,
+    ) -> Tuning:
+        """Finds the fastest candidate for such arguments, keeps it for later calls, and runs it.
+
+        `candidates` is a dict of lists, for their product, or a list of dicts; by default, those of
+        the kernel's `@tune`. If a winner among them is already stored, only `force` measures again.
+        """
+        encoded = () if candidates is None else tuple(map(define_pairs, expand(candidates)))
+        with progress_line(self.name) as progress:
+            result, best, trials = self._tune(args, kwargs, encoded, force, progress)
+        constants, microseconds, _ = best or ((), None, None)
+        trials = tuple(Trial(dict(each), None if why else time, why) for each, time, why in trials)
+        return Tuning(result, dict(constants), microseconds, trials)
 
     def __reduce__(self) -> Any:
         raise TypeError("a kernel cannot be pickled: load its file in each process")

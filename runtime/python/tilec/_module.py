@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 from tilec import _native
 from tilec._errors import ArgumentError
-from tilec._hooks import define_text
+from tilec._hooks import define_pairs
 from tilec._kernel import Kernel, Stage, stage_code
 
 Path = str | os.PathLike[str]
@@ -79,11 +79,10 @@ def build(source: bytes | None, name: Path, options: Options) -> Module:
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise ArgumentError(f"there is no option {min(unknown)!r}; the options are {known}")
-    defines = (options.get("defines") or {}).items()
     library = _native.compile(
         source,
         os.fsencode(name),
-        tuple(text.encode() for key, value in defines for text in (key, define_text(key, value))),
+        define_pairs(options.get("defines") or {}),
         encoded(options.get("include_dirs", ())),
         encoded(options.get("link", ())),
         options.get("arch"),

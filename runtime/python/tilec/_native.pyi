@@ -7,6 +7,7 @@ NOWHERE: int
 
 _Args = tuple[object, ...]
 _Kwargs = dict[str, object]
+_Defines = tuple[tuple[str, str], ...]
 
 class Library:
     def kernel_count(self) -> int: ...
@@ -21,13 +22,22 @@ class Kernel:
     def _instantiate(self, args: _Args, kwargs: _Kwargs, /) -> Self: ...
     def _resolve(self, args: _Args, kwargs: _Kwargs, /) -> list[tuple[str, Any, str]]: ...
     def _emit(self, args: _Args, kwargs: _Kwargs, stage: int, /) -> str: ...
+    def _tune(
+        self,
+        args: _Args,
+        kwargs: _Kwargs,
+        candidates: tuple[_Defines, ...],
+        force: bool,
+        progress: object,
+        /,
+    ) -> tuple[Any, Any, Any]: ...
 
 def set_hooks(hooks: ModuleType, /) -> None: ...
 def version() -> str: ...
 def compile(
     source: bytes | None,
     name: bytes,
-    defines: tuple[bytes, ...],
+    defines: _Defines,
     include_dirs: tuple[bytes, ...],
     link_files: tuple[bytes, ...],
     arch: str | None,

@@ -1,0 +1,63 @@
+"""What goes into tuning, and what comes out."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tilec._errors import ArgumentError
+
+Candidates = Mapping[str, Iterable[object]] | Iterable[Mapping[str, object]]
+
+
+def label_of(constants: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in constants.items()) or "defaults"
+
+
+class Trial(NamedTuple):
+    constants: dict[str, str]  # as Tile source
+    microseconds: float | None  # None if it was dropped
+    problem: str | None  # why it was
+
+    def __str__(self) -> str:
+        if self.problem is not None:
+            return f"     dropped  {label_of(self.constants)}: {self.problem.splitlines()[0]}"
+        return f"{self.microseconds:9.1f} us  {label_of(self.constants)}"
+
+
+class Tuning(NamedTuple):
+    result: Any  # what a plain call returns
+    best: dict[str, str]  # the winner's compile-time parameters, as Tile source
+    microseconds: float | None  # its time; None for host arrays
+    trials: tuple[Trial, ...]  # none if a stored winner was used
+
+    def __str__(self) -> str:
+        return "\n".join([*map(str, self.trials), f"best: {label_of(self.best)}"])
+
+
+def expand(candidates: Candidates) -> list[Mapping[str, object]]:
+    if isinstance(candidates, Mapping):
+        lists = [
+            [values] if isinstance(values, str) or not isinstance(values, Iterable) else values
+            for values in candidates.values()
+        ]
+        candidates = [dict(zip(candidates, row, strict=True)) for row in itertools.product(*lists)]
+    expanded = list(candidates)
+    if not expanded or not all(isinstance(each, Mapping) for each in expanded):
+        raise ArgumentError("candidates: expected a dict of lists or a list of dicts, not empty")
+    return expanded
+
+
+@contextlib.contextmanager
+def progress_line(name: str) -> Iterator[Callable[[str, int, int], None] | None]:
+    def show(phase: str, done: int, total: int) -> None:
+        print(f"\r\x1b[Ktuning {name}: {phase} {done}/{total}", end="", file=sys.stderr, flush=True)
+
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield None
+        return
+    try:
+        yield show
+    finally:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,45 @@
+"""What the package's tests share."""
+
+import importlib.util
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from harness import EXAMPLES, environment
+
+# The tests' modules are also imported where they are only collected: see conftest.py.
+tilec = sys.modules.get("tilec")
+
+on_host = pytest.mark.devices("interp")
+on_gpus = pytest.mark.devices("sim90", "gpu")
+everywhere = pytest.mark.devices("interp", "sim90", "gpu")
+
+
+def needs(*packages):
+    missing = [name for name in packages if not importlib.util.find_spec(name)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
+
+
+def example(path, **options):
+    return tilec.load(EXAMPLES / path, **options)
+
+
+def kernel(source, **options):
+    (only,) = tilec.compile(source, **options)
+    return only
+
+
+def place(target, array):
+    """A copy in the target's memory."""
+    return np.array(array) if target.on_host else tilec.to_device(array)
+
+
+def python(*arguments, simulate=None, **variables):
+    """Runs a new Python that has the package, and gives what it prints."""
+    env = environment(simulate, python=True, **variables)
+    command = [sys.executable, *map(str, arguments)]
+    child = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert child.returncode == 0, child.stdout + child.stderr
+    return child.stdout

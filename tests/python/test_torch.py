@@ -1,0 +1,271 @@
+"""PyTorch tensors and operators: on the host through the interpreter, and on a GPU."""
+
+import importlib
+import sys
+
+import pytest
+from python.support import example, kernel, needs, python, tilec
+
+from harness import EXAMPLES
+
+pytestmark = needs("torch")
+both = pytest.mark.devices("interp", "gpu")
+on_gpu = pytest.mark.gpu
+
+COPY = "kernel k<T = f32>(x: T[N]) -> (y: T[N]) grid(1) { store(y, [0], load(x, [0], [8])); }"
+SCALE = """
+kernel scale<T = f32, SQUARE = false>(x: T[N], by: f64 = 2) -> (y: T[N]) grid(cdiv(N, 32)) {
+    let t = load(x, [bid(0)], [32]);
+    store(y, [bid(0)], where(SQUARE, t * t, t) * by);
+}
+kernel slope<T = f32, SQUARE = false>(x: T[N]) -> (s: T[N]) grid(cdiv(N, 32)) {
+    store(s, [bid(0)], where(SQUARE, 2 * load(x, [bid(0)], [32]), ones([32], T)));
+}
+kernel chain<T = f32>(grad_y: T[N], s: T[N], by: f64) -> (dx: T[N]) grid(cdiv(N, 32)) {
+    store(dx, [bid(0)], load(grad_y, [bid(0)], [32]) * load(s, [bid(0)], [32]) * by);
+}
+"""
+
+
+def setting(target):
+    """PyTorch is slow to import, so only the workers that need it do."""
+    torch = importlib.import_module("torch")
+    torch.manual_seed(0)
+    return torch, "cpu" if target.on_host else "cuda"
+
+
+def compiled(torch, device, function, **options):
+    torch.compiler.reset()
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    return torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+def layer_norm_example():
+    sys.path.append(str(EXAMPLES / "python"))
+    return importlib.import_module("layer_norm_module")
+
+
+@both
+def test_every_element_type(target):
+    torch, device = setting(target)
+    copy = kernel(COPY)
+    names = (
+        "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64"
+    )
+    for name in [*names.split(), "float8_e4m3fn", "float8_e5m2"]:
+        x = torch.arange(8).to(getattr(torch, name)).to(device)
+        for each in x, x[::2]:
+            y = copy(each)
+            assert (y.dtype, y.device) == (x.dtype, x.device)
+            assert y.tolist() == each.tolist()
+    x = torch.arange(8.0, device=device)
+    assert torch.equal(copy(tilec.view(x, "tf32")), x)
+    assert copy(x, T=torch.float32).resize_(100).shape == (100,)
+
+
+@both
+def test_strides_parameters_and_empty_tensors(target):
+    torch, device = setting(target)
+    add, x = example("basics/matrix_add.tile").matrix_add, torch.randn(9, 9, device=device)
+    views = x.T, x[1:, 2:], x[::2, ::3], x[0].expand(9, 9), x[:0], torch.nn.Parameter(x)
+    for a in views:
+        assert torch.equal(add(a, a), a + a)
+    add(x[:4, :5], x[:4, :5], x[4:, 5:].T)
+    assert torch.equal(x[4:, 5:].T, 2 * x[:4, :5])
+    total = torch.ones((), device=device)
+    assert example("basics/sum.tile").sum(torch.ones(5, device=device), total).item() == 5
+
+
+@both
+def test_tensors_that_tile_cannot_take(target):
+    torch, device = setting(target)
+    copy, z = kernel(COPY), torch.ones(4, dtype=torch.complex64, device=device)
+    cases = [
+        (z, "no element type for torch.complex64"),
+        (z.conj().imag, "lazily negated"),
+        (z.real.to_sparse(), "sparse"),
+        (torch.ones(4, device="meta"), "no memory"),
+    ]
+    for x, message in cases:
+        with pytest.raises(tilec.ArgumentError, match=message):
+            copy(x)
+
+
+@on_gpu
+@both
+def test_a_launch_follows_the_current_stream(target):
+    torch, device = setting(target)
+    add, x = example("add.tile").add, torch.zeros(1000, device=device)
+    add(x, x), add(x[::2], x[::2])
+    for step, stream in enumerate([torch.cuda.Stream(), torch.cuda.Stream()], 1):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(200_000_000)
+            x += 1
+            dense, strided = add(x, x), add(x[::2], x[::2])
+        given = [add(x, x, stream=each) for each in (stream, stream.cuda_stream)]
+        assert not stream.query()
+        tilec.synchronize(stream)
+        assert all(bool((y == 2 * step).all()) for y in (dense, strided, *given))
+
+
+@on_gpu
+@both
+def test_cuda_graphs(target):
+    torch, device = setting(target)
+    x, w = torch.ones(128, 128, device=device).bfloat16(), torch.eye(128, device=device).bfloat16()
+    layer = layer_norm_example().LayerNorm(128).to(device)
+    w @ w
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph), torch.no_grad():
+        # Compiled inside the capture, and dropped before the replay.
+        product = example("matmul.tile").matmul(x, w)
+        total = example("basics/sum.tile").sum(product.view(-1))
+        y = layer(product.float())
+    for _ in range(2):
+        x.copy_(torch.randint(9, (128, 128)))
+        graph.replay()
+        assert total.item() == x.double().sum().item()
+        torch.testing.assert_close(y, torch.nn.functional.layer_norm(x.float(), [128]))
+
+
+@on_gpu
+@both
+def test_tuning_is_refused_in_a_capture(target):
+    torch, device = setting(target)
+    add, x = example("add.tile").add, torch.ones(100, device=device)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with pytest.raises(tilec.UnsupportedError, match="capture"):
+            add.tune(x, x, candidates={"TILE": [64, 128]})
+        y = add(x, x)
+    graph.replay()
+    assert torch.equal(y, x + x)
+
+
+@both
+def test_schemas(target):
+    setting(target)
+    cases = {
+        example("layernorm.tile").layernorm: (
+            "(Tensor x, Tensor w, Tensor b, float? eps=None) -> (Tensor, Tensor, Tensor)"
+        ),
+        example("basics/saxpy.tile").saxpy: "(Scalar a, Tensor x, Tensor(a2!) y) -> ()",
+        example("basics/histogram.tile").histogram_atomic: "(Tensor x, SymInt BINS) -> Tensor",
+    }
+    for each, expected in cases.items():
+        assert tilec.torch.schema(each) == expected
+
+
+@both
+def test_opcheck(target):
+    torch, device = setting(target)
+    x, w = torch.randn(5, 12, device=device), torch.randn(12, device=device)
+    counts = torch.randint(7, (40,), device=device)
+    saxpy = tilec.torch.operator("test::saxpy", example("basics/saxpy.tile").saxpy)
+    histogram = example("basics/histogram.tile").histogram_atomic
+    prefix_sum = example("algorithms/prefix_sum.tile").prefix_sum.specialize(TILE=32)
+    torch.library.opcheck(saxpy, (1.5, w, w.clone()))
+    torch.library.opcheck(tilec.torch.operator("test::histogram", histogram), (counts, 7))
+    torch.library.opcheck(tilec.torch.operator("test::prefix_sum", prefix_sum), (counts.int(),))
+    leaves = [each.clone().requires_grad_() for each in (x, w, w)]
+    for extra in [], [1e-3]:
+        torch.library.opcheck(layer_norm_example().layer_norm, (*leaves, *extra))
+
+
+@both
+def test_gradcheck(target):
+    torch, device = setting(target)
+    layer_norm = layer_norm_example().layer_norm
+    options = {"dtype": torch.float64, "device": device, "requires_grad": True}
+    x, w, b = (torch.randn(shape, **options) for shape in [(3, 6), (6,), (6,)])
+    assert torch.autograd.gradcheck(layer_norm, (x, w, b), nondet_tol=1e-12)
+    assert [each.requires_grad for each in layer_norm(x, w, b)] == [True, False, False]
+
+    # Two backward kernels, which get the forward one's choice of SQUARE, and its default for `by`.
+    k = tilec.compile(SCALE)
+    square = k.scale.specialize(SQUARE=True)
+    square = tilec.torch.operator("test::square", square, backward=[k.slope, k.chain])
+    assert torch.autograd.gradcheck(square, (w,)) and torch.autograd.gradcheck(square, (w, 0.3))
+
+
+@both
+def test_wrong_backward_kernels_are_refused(target):
+    torch, device = setting(target)
+    k = tilec.compile(SCALE + "kernel other(dy: f32[N]) -> (z: f32[N] = 0) grid(1) {}")
+    with pytest.raises(tilec.ArgumentError, match="chain takes s, which is none of"):
+        tilec.torch.operator("test::wrong", k.scale, backward=k.chain)
+    with pytest.raises(tilec.ArgumentError, match="saxpy changes y in place"):
+        tilec.torch.operator("test::wrong", example("basics/saxpy.tile").saxpy, backward=k.chain)
+    partial = tilec.torch.operator("test::partial", k.scale, backward=k.other)
+    with pytest.raises(tilec.ArgumentError, match="x requires a gradient"):
+        partial(torch.ones(3, device=device, requires_grad=True)).sum().backward()
+
+
+@both
+def test_compiling_a_model_with_any_batch_size(target):
+    torch, device = setting(target)
+    ours, theirs = (
+        layer_norm_example().LayerNorm(24).to(device),
+        torch.nn.LayerNorm(24).to(device),
+    )
+    model = compiled(torch, device, lambda x: ours(x * 2).sin(), dynamic=True)
+    for rows in 5, 9:
+        x = torch.randn(rows, 24, device=device, requires_grad=True)
+        with torch.compiler.set_stance("default" if rows == 5 else "fail_on_recompile"):
+            y = model(x)
+        expected = theirs(x * 2).sin()
+        torch.testing.assert_close(y, expected)
+        torch.testing.assert_close(
+            torch.autograd.grad(y.sum(), [x, *ours.parameters()]),
+            torch.autograd.grad(expected.sum(), [x, *theirs.parameters()]),
+        )
+
+
+@both
+def test_result_shapes_stay_symbolic_where_they_can(target):
+    torch, device = setting(target)
+    source = """const K = 3;
+        kernel known<W = 4>(x: f32[B + 1], n: int) -> (y: i8[cdiv(B, W), max(n, B) / 2] = 0)
+            grid(1) {}
+        kernel unknown(x: f32[N]) -> (y: i8[N << K] = 0) grid(1) {}"""
+    known, unknown = (tilec.torch.operator(f"test::{k.name}", k) for k in tilec.compile(source))
+    function = compiled(torch, device, lambda x: known(x, 14) + 1, dynamic=True)
+    assert function(torch.ones(10, device=device)).shape == (3, 7)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert function(torch.ones(22, device=device)).shape == (6, 10)
+    function = compiled(torch, device, lambda x: unknown(x) + 1, dynamic=True)
+    assert [len(function(torch.ones(n, device=device))) for n in (5, 6)] == [40, 48]
+
+
+@on_gpu
+@both
+def test_compiling_with_cuda_graphs(target):
+    torch, device = setting(target)
+    layer = layer_norm_example().LayerNorm(64).to(device)
+    model = compiled(torch, device, lambda x: layer(x) + 1, mode="reduce-overhead")
+    with torch.no_grad():
+        for _ in range(4):
+            x = torch.randn(7, 64, device=device)
+            torch.testing.assert_close(model(x), torch.nn.functional.layer_norm(x, [64]) + 1)
+
+
+@both
+def test_the_layer_norm_example_trains(device):
+    lines = python(EXAMPLES / "python/layer_norm_module.py").splitlines()
+    losses = [float(line.split()[-1]) for line in lines]
+    assert losses[-1] < losses[0] / 10
+
+
+@both
+def test_ranks_share_one_cache(device, tmp_path):
+    def entries():
+        return {path: path.stat().st_ino for path in tmp_path.rglob("*") if path.is_file()}
+
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = [*launcher, "--nproc-per-node=3", EXAMPLES / "python/ranks.py"]
+    variables = {"TILE_CACHE_DIR": tmp_path, "GLOO_SOCKET_IFNAME": "lo"}
+    assert "3 ranks, total 60000\n" in python(*command, **variables)
+    if device.kind == "gpu":
+        first = entries()
+        assert "3 ranks, total 60000\n" in python(*command, **variables)
+        assert first and entries() == first

@@ -1,0 +1,169 @@
+"""Autotuning, from Python and from the command."""
+
+import contextlib
+import ctypes
+import gc
+import io
+
+import numpy as np
+import pytest
+from python.support import example, kernel, on_gpus, on_host, tilec
+
+from harness import assert_equal, integers, random
+
+# Far slower with a higher DELAY, on the simulator and on a GPU. `seen` tells which one ran, in a
+# way that tuning takes for rounding.
+SLOW = """
+@tune(DELAY = [1, 30000])
+kernel slow<DELAY = 10000, EVEN = false>(x: f32[N]) -> (seen: f32[])
+    grid(1)
+    require(!EVEN || N % 2 == 0)
+{
+    let mut total = x[0];
+    for i in range(DELAY) {
+        total = total * 0.5 + 1;
+    }
+    seen[] = where(total > 1000, 0, 1000.0 + DELAY / 1e6);
+}
+"""
+
+
+def delay_of(seen):
+    return min([1, 10000, 30000], key=lambda delay: abs(seen.item() - 1000 - delay / 1e6))
+
+
+def ones(size):
+    return tilec.to_device(np.ones(size, np.float32))
+
+
+@on_gpus
+def test_the_winner_serves_its_size_class(target):
+    slow = kernel(SLOW, cache=False)
+    assert delay_of(slow(ones(100))) == 10000
+    tuning = slow.tune(ones(100))
+    assert tuning.best == {"DELAY": "1"} and delay_of(tuning.result) == 1
+    assert [trial.constants for trial in tuning.trials] == [{}, {"DELAY": "1"}, {"DELAY": "30000"}]
+    assert tuning.microseconds == min(trial.microseconds for trial in tuning.trials)
+
+    assert [delay_of(slow(ones(size))) for size in (64, 65, 128, 129)] == [10000, 1, 1, 10000]
+    assert delay_of(slow(ones(100), DELAY=30000)) == 30000
+    assert delay_of(slow(ones(100), grid=1)) == 10000
+
+    again = slow.tune(ones(99))
+    assert again.trials == () and again.best == tuning.best and delay_of(again.result) == 1
+    assert len(slow.tune(ones(99), force=True).trials) == 3
+    other = slow.tune(ones(99), candidates=[{"DELAY": 30000}])
+    assert other.best == {} and delay_of(other.result) == delay_of(slow(ones(99))) == 10000
+
+
+@on_gpus
+def test_arguments_that_the_winner_refuses_take_the_defaults(target):
+    slow = kernel(SLOW, cache=False)
+    slow.tune(ones(100), candidates={"DELAY": 1, "EVEN": True})
+    assert [delay_of(slow(ones(size))) for size in (98, 99)] == [1, 10000]
+
+
+@on_gpus
+def test_a_fixed_parameter_keeps_its_value(target):
+    candidates = {"DELAY": [1, 2], "warps": [1, 2], "stages": [1]}
+    tuning = kernel(SLOW, cache=False).tune(ones(1), DELAY=3, warps=1, candidates=candidates)
+    assert [trial.constants for trial in tuning.trials] == [{}, {"stages": "1"}]
+
+
+@on_gpus
+def test_the_callers_data_changes_exactly_once(target):
+    saxpy, x = example("basics/saxpy.tile", cache=False).saxpy, integers(300, "f32")
+    y = tilec.to_device(np.concatenate([x, x]))
+    # Every other element, backwards, and as both the input and the output.
+    odd = target.array(y.address + 4 * 599, "f32", [300], [-2])
+    tuning = saxpy.tune(2, odd, odd, candidates={"TILE": [64, 256]})
+    assert [trial.problem for trial in tuning.trials] == [None] * 3
+    assert_equal(y.to_numpy(), np.concatenate([x, x]) * np.tile([1, 3], 300))
+    assert len(saxpy.tune(2, y, y).trials) == 5
+
+
+@on_gpus
+def test_bad_candidates_are_dropped_and_reported(target):
+    source = """kernel k<T = f32, TILE = 64, BLOCKS = 2>(x: T[N]) -> (y: T[N] = 0)
+        grid(BLOCKS) require(BLOCKS < 9)
+    {
+        assert(BLOCKS != 3, "three");
+        store(y, [bid(0)], load(x, [bid(0)], [TILE]));
+    }"""
+    problems = {
+        "error": {"TILE": 2**21},
+        "y holds 0 where": {"BLOCKS": 1},
+        "three": {"BLOCKS": 3},
+        "BLOCKS < 9": {"BLOCKS": 9},
+    }
+    for dtype in "f32", "bf16", "i32":
+        x = integers(65, dtype, 1, 5)
+        tuning = kernel(source, cache=False).tune(tilec.to_device(x), candidates=problems.values())
+        assert tuning.best == {}
+        assert_equal(tuning.result.to_numpy(), x)
+        for trial, text in zip(tuning.trials[1:], problems, strict=True):
+            assert text in trial.problem and trial.microseconds is None and text in str(tuning)
+
+    broken = kernel(source.replace("BLOCKS = 2", "BLOCKS = 3"), cache=False)
+    assert broken.tune(ones(65), candidates={"BLOCKS": [2]}).best == {"BLOCKS": "2"}
+    with pytest.raises(tilec.KernelAssertionError):
+        broken.tune(ones(65), candidates={"TILE": [32]})
+
+
+@on_gpus
+def test_another_order_of_sums_is_no_difference(target):
+    matvec = example("basics/matvec.tile", cache=False).matvec
+    for dtype in "f64", "f32", "bf16":
+        a, x = tilec.to_device(random((16, 300), dtype)), tilec.to_device(random(300, dtype))
+        tuning = matvec.tune(a, x, BM=8, candidates={"BN": [32]})
+        assert [trial.problem for trial in tuning.trials] == [None, None]
+
+
+@on_gpus
+def test_what_cannot_be_tuned(target):
+    add, x = example("add.tile", arch="sm_80").add, ones(8)
+    for candidates in [], {"TILE": []}, [1], {"TILES": [1]}:
+        with pytest.raises(tilec.ArgumentError, match="candidates|TILES"):
+            add.tune(x, x, candidates=candidates)
+    with pytest.raises(tilec.ArgumentError, match="extent 0"):
+        add.tune(x, ones(9))
+    with pytest.raises(tilec.ArgumentError, match="not device memory"):
+        add.tune(x, x, target.array(np.ones(8).ctypes.data, "f32", [8]))
+    with pytest.raises(tilec.UnsupportedError, match="PTX"):
+        tilec.load_ptx(add.emit()).add.tune(x, x)
+
+
+@on_host
+def test_tuning_on_the_host_is_a_plain_call(target):
+    tuning = kernel(SLOW).tune(random(1))
+    assert delay_of(tuning.result) == 10000 and tuning[1:] == ({}, None, ())
+
+
+@on_gpus
+def test_progress_shows_only_on_a_terminal(target):
+    for is_terminal in False, True:
+        with contextlib.redirect_stderr(io.StringIO()) as output:
+            output.isatty = lambda answer=is_terminal: answer
+            kernel(SLOW, cache=False).tune(ones(1), DELAY=1, candidates={"warps": [1]})
+        for phase in "compiling", "checking 1/2", "timing 0/":
+            assert (f"tuning slow: {phase}" in output.getvalue()) == is_terminal
+
+
+@pytest.mark.devices("sim90")
+def test_a_failure_of_any_driver_call_leaks_nothing(target):
+    simulator = ctypes.CDLL("libcuda.so.1")
+    slow, x, seen = kernel(SLOW, cache=False), ones(1), tilec.DeviceArray((), "f32")
+    options = {"DELAY": 1, "candidates": {"warps": [1]}, "force": True}
+    slow.tune(x, seen, **options)
+    gc.collect()
+    live, failures = simulator.tile_sim_live_objects(), 0
+    for call in range(1, 90):
+        simulator.tile_sim_fail_call(ctypes.c_long(call))
+        try:
+            slow.tune(x, seen, **options)
+        except tilec.Error:
+            failures += 1
+        finally:
+            simulator.tile_sim_fail_call(ctypes.c_long(0))
+        assert simulator.tile_sim_live_objects() == live, call
+    assert failures > 30

@@ -43,6 +43,7 @@ void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_h
         .file_count = context->file_count,
         .diagnostics = &context->diagnostics[index],
         .diagnostic_count = 1,
+        .omitted_count = index == context->diagnostic_count - 1 ? context->omitted_count : 0,
     };
     source_place place = source_locate(&one, one.diagnostics->span);
     tile_diagnostic delivered = {

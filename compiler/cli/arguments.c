@@ -1,0 +1,198 @@
+// From NAME=VALUE to a kernel's arguments.
+#include "compiler/cli/npy.h"
+#include "compiler/cli/workload.h"
+#include "runtime/error.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+int signature_find_param(const tile_signature *signature, const char *name)
+{
+    for (int i = 0; i < signature->param_count; i++) {
+        if (strcmp(signature->params[i]->name, name) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static bool is_run_time(const tile_signature *signature, const char *name)
+{
+    bool is_extent = false;
+    for (int i = 0; i < signature->extent_count; i++) {
+        is_extent |= strcmp(signature->extents[i], name) == 0;
+    }
+    return is_extent || signature_find_param(signature, name) >= 0;
+}
+
+static bool is_compile_time(const tile_signature *signature, const char *name)
+{
+    bool is_known = strcmp(name, "warps") == 0 || strcmp(name, "stages") == 0;
+    for (int i = 0; i < signature->constant_count; i++) {
+        is_known |= strcmp(signature->constants[i].name, name) == 0;
+    }
+    return is_known && !is_run_time(signature, name);
+}
+
+// As the language writes it: decimal, 0x or 0b.
+static bool read_integer(const char *text, tile_arg *arg)
+{
+    bool is_negative = *text == '-';
+    text += is_negative || *text == '+';
+    int base = 10;
+    if (text[0] == '0' && (text[1] == 'x' || text[1] == 'b')) {
+        base = text[1] == 'x' ? 16 : 2;
+        text += 2;
+    }
+    char *end = NULL;
+    errno = 0;
+    uint64_t magnitude = strtoull(text, &end, base);
+    if (!isxdigit((unsigned char)*text) || *end || errno ||
+        (is_negative && magnitude > (uint64_t)INT64_MAX + 1)) {
+        return false;
+    }
+    *arg = is_negative ? tile_int((int64_t)(0 - magnitude)) : tile_uint(magnitude);
+    return true;
+}
+
+static tile_status read_scalar(pool *memory, const tile_define *given, tile_arg *arg)
+{
+    char *text = pool_alloc(memory, strlen(given->value) + 1, 1);
+    if (!text) {
+        return FAIL_MEMORY();
+    }
+    char *end = text;
+    for (const char *at = given->value; *at; at++) {
+        *end = (char)(*at == '_' ? '\0' : *at);
+        end += *at != '_';
+    }
+    if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0) {
+        *arg = tile_bool(*text == 't');
+        return TILE_OK;
+    }
+    if (read_integer(text, arg)) {
+        return TILE_OK;
+    }
+    *arg = tile_float(strtod(text, &end));
+    if (*end || end == text) {
+        return FAIL(TILE_ERROR_TYPE, "%s: expected a number, but got `%s`", given->name,
+                    given->value);
+    }
+    return TILE_OK;
+}
+
+static tile_status specialize(workload *load)
+{
+    const cli_options *options = &load->call->options;
+    const tile_signature *signature = tile_kernel_signature(load->kernel);
+    tile_define *defines =
+        POOL_NEW(&load->call->memory, tile_define, options->defines.count + options->values.count);
+    if (!defines) {
+        return FAIL_MEMORY();
+    }
+    int count = 0;
+    // Source has had them already.
+    for (int i = 0; load->call->is_ptx && i < options->defines.count; i++) {
+        defines[count++] = options->defines.items[i];
+    }
+    for (int i = 0; i < options->values.count; i++) {
+        const char *name = options->values.items[i].name;
+        if (is_compile_time(signature, name)) {
+            defines[count++] = options->values.items[i];
+        } else if (!is_run_time(signature, name)) {
+            return FAIL(TILE_ERROR_NOT_FOUND, "nothing is called %s in %s", name, signature->text);
+        }
+    }
+    return tile_kernel_specialize(load->kernel, defines, count, &load->kernel);
+}
+
+// The arguments that were given, all by name.
+typedef struct {
+    tile_arg *args;
+    const char **paths; // for those that came from files
+    int count;
+} given_arguments;
+
+static tile_status read_given(const workload *load, given_arguments *given)
+{
+    pool *memory = &load->call->memory;
+    const assignment_list *values = &load->call->options.values;
+    const tile_signature *signature = tile_kernel_signature(load->kernel);
+    given->args = POOL_NEW(memory, tile_arg, values->count);
+    given->paths = POOL_NEW(memory, const char *, values->count);
+    if (!given->args || !given->paths) {
+        return FAIL_MEMORY();
+    }
+    for (int i = 0; i < values->count; i++) {
+        const tile_define *value = &values->items[i];
+        int index = signature_find_param(signature, value->name);
+        tile_arg *arg = &given->args[given->count];
+        if (index >= 0 && signature->params[index]->kind != TILE_PARAM_SCALAR) {
+            TRY(npy_read(memory, value->value, arg));
+            given->paths[given->count] = value->value;
+        } else if (is_run_time(signature, value->name)) {
+            TRY(read_scalar(memory, value, arg));
+        } else {
+            continue;
+        }
+        arg->name = value->name;
+        given->count++;
+    }
+    return TILE_OK;
+}
+
+static tile_status convert_given(const workload *load, const given_arguments *given)
+{
+    for (int i = 0; i < given->count; i++) {
+        tile_arg *array = &given->args[i];
+        if (!given->paths[i]) {
+            continue;
+        }
+        int index = signature_find_param(load->signature, array->name);
+        tile_dtype type = load->signature->params[index]->type;
+        if (!npy_has_type(type)) {
+            TRY(array_convert(&load->call->memory, array, type));
+        } else if (array->type != type) {
+            return FAIL(TILE_ERROR_TYPE, "%s: the element type of %s is %s, but must be %s",
+                        array->name, given->paths[i], dtype_table[array->type].name,
+                        dtype_table[type].name);
+        }
+    }
+    return TILE_OK;
+}
+
+static tile_status make_up_the_rest(const workload *load)
+{
+    for (int i = 0; i < load->count; i++) {
+        const tile_param *param = load->signature->params[i];
+        tile_arg *array = &load->host[i];
+        if (array->kind != TILE_ARG_ARRAY || array->value.data) {
+            continue;
+        }
+        TRY(array_allocate(&load->call->memory, array));
+        if (param->kind != TILE_PARAM_RESULT) {
+            array_randomize(array, load->call->options.seed, param->name);
+        }
+    }
+    return TILE_OK;
+}
+
+tile_status workload_read_arguments(workload *load)
+{
+    given_arguments given = {0};
+    tile_kernel *instance = NULL;
+    TRY(specialize(load));
+    TRY(read_given(load, &given));
+    TRY(tile_kernel_instantiate(load->kernel, given.args, given.count, &instance));
+    load->signature = tile_kernel_signature(instance);
+    load->count = load->signature->param_count;
+    TRY(convert_given(load, &given));
+    load->host = POOL_NEW(&load->call->memory, tile_arg, load->count);
+    if (!load->host) {
+        return FAIL_MEMORY();
+    }
+    TRY(tile_resolve(instance, given.args, given.count, load->host));
+    return make_up_the_rest(load);
+}

@@ -1,0 +1,127 @@
+#include "compiler/cli/output.h"
+
+#include "runtime/error.h"
+#include "runtime/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    bool is_stream;        // a device or a pipe, which renaming would replace
+    char target[PATH_MAX]; // past any symbolic link
+    char draft[PATH_MAX];  // "" unless it exists
+} pending_file;
+
+static int write_and_close(int descriptor, const output_file *file)
+{
+    if (descriptor < 0) {
+        return errno;
+    }
+    int error = file_write_descriptor(descriptor, file->head, file->head_size);
+    error = error ? error : file_write_descriptor(descriptor, file->body, file->body_size);
+    return close(descriptor) != 0 && !error ? errno : error;
+}
+
+static int write_stream(const output_file *file)
+{
+    fflush(stdout);
+    bool is_standard = strcmp(file->path, "-") == 0;
+    return write_and_close(is_standard ? dup(STDOUT_FILENO) : open(file->path, O_WRONLY), file);
+}
+
+static int write_draft(const output_file *file, pending_file *pending)
+{
+    struct stat status;
+    bool exists = stat(file->path, &status) == 0;
+    if (strcmp(file->path, "-") == 0 || (exists && !S_ISREG(status.st_mode))) {
+        pending->is_stream = true;
+        return 0;
+    }
+    if (exists && access(file->path, W_OK) != 0) {
+        return errno;
+    }
+    if (!realpath(file->path, pending->target) &&
+        snprintf(pending->target, PATH_MAX, "%s", file->path) >= PATH_MAX) {
+        return ENAMETOOLONG;
+    }
+    const char *slash = strrchr(pending->target, '/');
+    int folder_length = slash ? (int)(slash + 1 - pending->target) : 0;
+    snprintf(pending->draft, PATH_MAX, "%.*s.tilec-XXXXXX", folder_length, pending->target);
+    int descriptor = mkstemp(pending->draft);
+    if (descriptor < 0) {
+        pending->draft[0] = '\0';
+        return errno;
+    }
+    mode_t mask = umask(0);
+    umask(mask);
+    fchmod(descriptor, exists ? status.st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
+    return write_and_close(descriptor, file);
+}
+
+static tile_status check_written(const output_file *file, int error)
+{
+    const char *name = strcmp(file->path, "-") == 0 ? "to standard output" : file->path;
+    return error ? file_error("write", name, error) : TILE_OK;
+}
+
+static tile_status write_all(const output_file *files, pending_file *pending, int count)
+{
+    for (int i = 0; i < count; i++) {
+        TRY(check_written(&files[i], write_draft(&files[i], &pending[i])));
+    }
+    for (int i = 0; i < count; i++) {
+        TRY(check_written(&files[i], pending[i].is_stream ? write_stream(&files[i]) : 0));
+    }
+    for (int i = 0; i < count; i++) {
+        if (!pending[i].is_stream && rename(pending[i].draft, pending[i].target) != 0) {
+            return check_written(&files[i], errno);
+        }
+        pending[i].draft[0] = '\0';
+    }
+    return TILE_OK;
+}
+
+tile_status output_write(const output_file *files, int count)
+{
+    pending_file *pending = calloc((size_t)count + 1, sizeof *pending);
+    if (!pending) {
+        return FAIL_MEMORY();
+    }
+    tile_status status = write_all(files, pending, count);
+    for (int i = 0; i < count; i++) {
+        if (pending[i].draft[0]) {
+            unlink(pending[i].draft);
+        }
+    }
+    free(pending);
+    return status;
+}
+
+static bool is_same_file(const struct stat *file, const char *path)
+{
+    struct stat other;
+    return stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+tile_status output_check_path(const cli_options *options, const char *path)
+{
+    struct stat file;
+    if (strcmp(path, "-") == 0 || stat(path, &file) != 0 || !S_ISREG(file.st_mode)) {
+        return TILE_OK;
+    }
+    bool is_input = is_same_file(&file, options->source);
+    for (int i = 0; i < options->link_files.count; i++) {
+        is_input |= is_same_file(&file, options->link_files.items[i]);
+    }
+    for (int i = 0; i < options->values.count; i++) {
+        is_input |= is_same_file(&file, options->values.items[i].value);
+    }
+    return is_input ? FAIL(TILE_ERROR_FILE, "%s is an input, and will not be overwritten", path)
+                    : TILE_OK;
+}

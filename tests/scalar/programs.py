@@ -8,15 +8,19 @@ from harness.values import is_float, tile_type
 TILES = {"packed": 512, "single": 32}
 
 
-def evaluate(device, expressions, *operands, tile="packed", attributes=""):
+def kernel_source(expressions, operand_count, dtype="f32"):
     """The operands are `a`, `b` and `c`. Each result is cast to their type."""
-    names = "abc"[: len(operands)]
+    names = "abc"[:operand_count]
     params = ", ".join(f"all_{name}: T[N]" for name in names)
     loads = [f"let {name} = load(all_{name}, [bid(0)], [TILE]);" for name in names]
     stores = [f"store(out[{i}], [bid(0)], ({text}) as T);" for i, text in enumerate(expressions)]
     body = "\n".join(loads + stores)
-    source = f"""{attributes} kernel k<T, TILE>({params}) -> (out: T[{len(stores)}, N])
-        grid(cdiv(N, TILE)) {{ {body} }}"""
+    return f"""kernel k<T = {dtype}, TILE = {TILES["packed"]}>({params})
+        -> (out: T[{len(stores)}, N]) grid(cdiv(N, TILE)) {{ {body} }}"""
+
+
+def evaluate(device, expressions, *operands, tile="packed", attributes=""):
+    source = f"{attributes} {kernel_source(expressions, len(operands))}"
     return device.run(source, *operands, TILE=TILES[tile])
 
 

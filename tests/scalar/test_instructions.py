@@ -1,0 +1,66 @@
+"""The PTX of scalar operations: that it uses the best instructions, and that ptxas accepts it."""
+
+import subprocess
+
+import pytest
+from scalar import test_floats
+from scalar.programs import kernel_source
+
+from harness import DTYPES, PTXAS, run_tilec
+
+
+def compile_to_ptx(source, arch):
+    result = run_tilec("-", "--arch", arch, "-o", "-", input=source)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expression", "dtype", "arch", "wanted", "unwanted"),
+    [
+        ("", "maximum(a, b)", "f32", "sm_80", "max.NaN.f32", "setp.nan"),
+        ("", "maximum(a, b)", "bf16", "sm_80", "max.NaN.bf16x2", "max.NaN.f32"),
+        ("", "a + b", "f16", "sm_80", "add.rn.f16x2", "cvt.f32.f16"),
+        ("", "a * b", "bf16", "sm_80", "fma.rn.bf16x2", "mul.rn.f32"),
+        ("", "a * b", "bf16", "sm_90a", "mul.rn.bf16x2", "fma"),
+        ("", "a / b", "bf16", "sm_90a", "cvt.rn.bf16x2.f32", "cvt.f32.bf16"),
+        ("", "a as f32 + b as f32", "f8e4m3", "sm_90a", "cvt.rn.satfinite.e4m3x2.f32", "setp.nan"),
+        ("", "a / 7 + b % 7", "i32", "sm_80", "mul.hi.u32", "div.s32"),
+        ("", "where(true, a * b, a) + b", "f32", "sm_80", "mul.rn.f32", "fma"),
+        ("", "exp(a)", "f32", "sm_80", "ex2.approx", ".func"),
+        ("@fast", "where(true, a * b, a) + b", "f32", "sm_80", "fma.rn.f32", "mul.rn.f32"),
+        ("@fast", "a / b", "f32", "sm_80", "rcp.approx.ftz.f32", "div.rn"),
+        ("@fast", "tanh(a)", "f32", "sm_80", "tanh.approx.f32", "ex2"),
+    ],
+)
+def test_choice(attributes, expression, dtype, arch, wanted, unwanted):
+    ptx = compile_to_ptx(f"{attributes} {kernel_source([expression], 2, dtype)}", arch)
+    assert wanted in ptx
+    assert unwanted not in ptx
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arch", "version"),
+    [("f32", "sm_80", "7.0"), ("f32", "sm_89", "7.8"), ("f8e4m3", "sm_89", "8.1")],
+)
+def test_lowest_version(dtype, arch, version):
+    assert f".version {version}\n" in compile_to_ptx(kernel_source(["a as f16"], 1, dtype), arch)
+
+
+def every_cast(source):
+    results = ", ".join(f"to_{name}: {name}[256]" for name in DTYPES)
+    stores = " ".join(f"store(to_{name}, [0], x as {name});" for name in DTYPES)
+    return f"""kernel from_{source}(xs: {source}[256]) -> ({results}) grid(1) {{
+        let x = load(xs, [0], [256]); {stores}
+    }}"""
+
+
+# The simulator may be more forgiving than ptxas about which target has which instruction.
+@pytest.mark.skipif(not PTXAS, reason="needs ptxas")
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89", "sm_90a"])
+def test_ptxas_accepts_the_narrow_floats(arch, tmp_path):
+    kernels = [every_cast(name) for name in ("i64", "bf16", "f64", "f8e4m3", "f8e5m2")]
+    kernels.append(kernel_source(test_floats.OPERATIONS, 2, "bf16"))
+    path = tmp_path / "out.ptx"
+    path.write_text(compile_to_ptx("\n".join(kernels), arch))
+    subprocess.run([PTXAS, "-O0", "-arch", arch, path, "-o", tmp_path / "out.cubin"], check=True)

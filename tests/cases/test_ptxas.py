@@ -11,15 +11,18 @@ from harness.paths import SANITIZER_RUNTIME
 
 ARCHITECTURES = ["sm_80", "sm_90a"]
 # Those that need the user's device code have tests of their own.
-SOURCES = [path for path in sorted(EXAMPLES.rglob("*.tile")) if "extern fn" not in path.read_text()]
+SOURCES = [
+    path
+    for path in sorted(EXAMPLES.rglob("*.tile"))
+    if re.search(r"^kernel ", path.read_text(), re.MULTILINE)
+    and "extern fn" not in path.read_text()
+]
 
 
 def assemble(source, arch, folder):
     ptx = folder / "kernel.ptx"
     compiled = run_tilec(source, "--arch", arch, "-o", ptx)
-    assert (compiled.returncode, compiled.stderr) == (0, "")
-    if ".entry" not in ptx.read_text():
-        pytest.skip("a file of functions alone")
+    assert compiled.returncode == 0 and not compiled.stderr, compiled.stderr
     command = [PTXAS, "-v", f"-arch={arch}", ptx, "-o", folder / "kernel.cubin"]
     assembled = subprocess.run(command, capture_output=True, text=True, check=False)
     assert assembled.returncode == 0, assembled.stderr
@@ -31,8 +34,9 @@ def assemble(source, arch, folder):
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
 def test_examples_assemble_cleanly(source, arch, tmp_path):
     report = assemble(source, arch, tmp_path)
-    spills = re.findall(r"(\d+) bytes spill", report)
-    assert spills and set(spills) == {"0"}, report
+    entries = re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", report)
+    assert entries, report
+    assert {name: spill for name, spill in entries if spill != "0"} == {}
     assert not re.search("Performance Loss|is injected|warning", report), report
 
 

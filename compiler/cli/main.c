@@ -22,6 +22,8 @@ static tile_status perform(invocation *call)
         return command_run(call);
     case COMMAND_BENCH:
         return command_bench(call);
+    case COMMAND_TUNE:
+        return command_tune(call);
     default:
         return command_compile(call);
     }

@@ -15,6 +15,7 @@ const char usage_text[] =
     "       tilec check FILE.tile [options]\n"
     "       tilec run   FILE.tile|FILE.ptx [NAME=VALUE]... [options]\n"
     "       tilec bench FILE.tile|FILE.ptx [NAME=VALUE]... [options]\n"
+    "       tilec tune  FILE.tile [NAME=VALUE]... [--try NAME=V1,V2]... [options]\n"
     "\n"
     "Compiling:\n"
     "  -o OUT               where to write; - is standard output (FILE.ptx)\n"
@@ -38,12 +39,13 @@ const char usage_text[] =
     "  --verify             run on both, and compare\n"
     "  --seed N             of the random values (0)\n"
     "  --no-cache           neither read nor write the cache on disk\n"
+    "  --try NAME=V1,V2     for tune: values to try, in place of the kernel's @tune\n"
     "\n"
     "Exit status: 0; 1 for an error in the program, its arguments or the launch; 2 for a wrong\n"
     "command line. `man tilec` has more.\n";
 
 // Indexed by cli_command.
-static const char *const command_names[] = {"", "check", "run", "bench"};
+static const char *const command_names[] = {"", "check", "run", "bench", "tune"};
 
 #define COMPILING (1U << COMMAND_COMPILE)
 #define RUNNING (~(COMPILING | 1U << COMMAND_CHECK))
@@ -67,6 +69,7 @@ typedef enum {
     OPTION_VERIFY,
     OPTION_SEED,
     OPTION_NO_CACHE,
+    OPTION_TRY,
 } option_id;
 
 static const struct {
@@ -91,6 +94,7 @@ static const struct {
     [OPTION_VERIFY] = {"--verify", false, RUNNING},
     [OPTION_SEED] = {"--seed", true, RUNNING},
     [OPTION_NO_CACHE] = {"--no-cache", false, ALWAYS},
+    [OPTION_TRY] = {"--try", true, 1U << COMMAND_TUNE},
 };
 
 // `choices` is "a, b, c".
@@ -214,6 +218,8 @@ static tile_status apply(pool *memory, option_id id, const char *value, cli_opti
         return add_assignment(memory, &options->defines, value);
     case OPTION_OUT:
         return add_assignment(memory, &options->outs, value);
+    case OPTION_TRY:
+        return add_assignment(memory, &options->tries, value);
     case OPTION_GRID:
         return read_grid(value, options);
     case OPTION_SEED:
@@ -312,6 +318,7 @@ tile_status options_parse(pool *memory, int count, char **words, cli_options *op
         .defines.items = POOL_NEW(memory, tile_define, count),
         .values.items = POOL_NEW(memory, tile_define, count),
         .outs.items = POOL_NEW(memory, tile_define, count),
+        .tries.items = POOL_NEW(memory, tile_define, count),
         .include_dirs.items = POOL_NEW(memory, const char *, count),
         .link_files.items = POOL_NEW(memory, const char *, count),
         .colour = terminal_has_colour(),

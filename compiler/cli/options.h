@@ -11,6 +11,7 @@ typedef enum {
     COMMAND_CHECK,
     COMMAND_RUN,
     COMMAND_BENCH,
+    COMMAND_TUNE,
     COMMAND_HELP,
     COMMAND_VERSION
 } cli_command;
@@ -35,7 +36,7 @@ typedef struct {
 typedef struct {
     cli_command command;
     const char *source, *output, *arch, *kernel, *prefix;
-    assignment_list defines, values, outs;
+    assignment_list defines, values, outs, tries;
     path_list include_dirs, link_files;
     bool has_stage;
     tile_stage stage;

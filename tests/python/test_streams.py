@@ -8,9 +8,9 @@ import types
 
 import numpy as np
 import pytest
+from python.support import example, on_gpus, tilec
 
 from harness import assert_equal
-from python.support import example, on_gpus, tilec
 
 POINTER = ctypes.c_void_p
 DLPACK_CUDA, DLPACK_FLOAT = 2, 2

@@ -96,6 +96,8 @@ def test_tensors_that_tile_cannot_take(target):
 def test_a_launch_follows_the_current_stream(target):
     torch, device = setting(target)
     add, x = example("add.tile").add, torch.zeros(1000, device=device)
+    # Loading a kernel for the first time may wait for the GPU.
+    x += 0
     add(x, x), add(x[::2], x[::2])
     for step, stream in enumerate([torch.cuda.Stream(), torch.cuda.Stream()], 1):
         torch.cuda.synchronize()
@@ -115,7 +117,6 @@ def test_cuda_graphs(target):
     torch, device = setting(target)
     x, w = torch.ones(128, 128, device=device).bfloat16(), torch.eye(128, device=device).bfloat16()
     layer = layer_norm_example().LayerNorm(128).to(device)
-    w @ w
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph), torch.no_grad():
         # Compiled inside the capture, and dropped before the replay.
@@ -131,15 +132,18 @@ def test_cuda_graphs(target):
 
 @on_gpu
 @both
-def test_tuning_is_refused_in_a_capture(target):
+def test_tuning_a_real_matmul(target):
     torch, device = setting(target)
-    add, x = example("add.tile").add, torch.ones(100, device=device)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        with pytest.raises(tilec.UnsupportedError, match="capture"):
-            add.tune(x, x, candidates={"TILE": [64, 128]})
-        y = add(x, x)
-    graph.replay()
-    assert torch.equal(y, x + x)
+    matmul = example("matmul.tile", cache=False).matmul
+    a, b = torch.randn(2, 1000, 1000, device=device).bfloat16()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        stream.wait_stream(torch.cuda.default_stream())
+        tuning = matmul.tune(a, b)
+        assert [trial.problem for trial in tuning.trials] == [None] * 9
+        assert torch.equal(matmul(a, b), tuning.result)
+        torch.testing.assert_close(
+            tuning.result, (a.double() @ b.double()).bfloat16(), rtol=2**-7, atol=1e-3
+        )
 
 
 @both

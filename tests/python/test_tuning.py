@@ -4,12 +4,15 @@ import contextlib
 import ctypes
 import gc
 import io
+import os
+import pty
+import subprocess
 
 import numpy as np
 import pytest
-from python.support import example, kernel, on_gpus, on_host, tilec
+from python.support import example, kernel, on_gpus, on_host, python, tilec
 
-from harness import assert_equal, integers, random
+from harness import assert_equal, environment, integers, random, run_tilec
 
 # Far slower with a higher DELAY, on the simulator and on a GPU. `seen` tells which one ran, in a
 # way that tuning takes for rounding.
@@ -167,3 +170,51 @@ def test_a_failure_of_any_driver_call_leaks_nothing(target):
             simulator.tile_sim_fail_call(ctypes.c_long(0))
         assert simulator.tile_sim_live_objects() == live, call
     assert failures > 30
+
+
+@on_gpus
+def test_the_command_and_python_share_their_winners(device, tmp_path):
+    (tmp_path / "slow.tile").write_text(SLOW)
+    simulate, cache = device.setting.simulate, {"TILE_CACHE_DIR": tmp_path / "cache"}
+    script = f"""if True:
+        import numpy, tilec
+        slow = tilec.load({str(tmp_path / "slow.tile")!r}, line_info=True).slow
+        print(slow(tilec.to_device(numpy.ones(100, "f"))).item())
+    """
+
+    def delay_in_a_new_process(**variables):
+        return delay_of(np.float32(python("-c", script, simulate=simulate, **cache, **variables)))
+
+    child = run_tilec("tune", "slow.tile", "N=90", cwd=tmp_path, env=environment(simulate, **cache))
+    assert (child.returncode, child.stderr) == (0, "")
+    assert child.stdout.count(" us ") == 3 and child.stdout.endswith("best: DELAY=1\n")
+    assert delay_in_a_new_process() == 1
+    assert delay_in_a_new_process(TILE_CACHE=0) == 10000
+    for path in filter(os.path.isfile, (tmp_path / "cache").rglob("*")):
+        path.write_bytes(path.read_bytes().replace(b"define DELAY 1", b"define DELAY 7"))
+    assert delay_in_a_new_process() == 10000
+
+
+@on_gpus
+def test_the_commands_options(device, tmp_path):
+    (source := tmp_path / "slow.tile").write_text(SLOW)
+    options = {"simulate": device.setting.simulate}
+    tries = ["--try", "DELAY=1,nonsense", "--try", "EVEN=true,false"]
+    out = ["--verify", "--out", f"seen={tmp_path}/seen.npy"]
+    child = run_tilec("tune", source, "N=3", *tries, *out, **options)
+    assert (child.returncode, child.stderr) == (0, "")
+    assert child.stdout.count("dropped") == 3 and "best: DELAY=1 EVEN=false\n" in child.stdout
+    assert delay_of(np.load(tmp_path / "seen.npy")) == 1
+    for wrong, status in (
+        (["--device", "cpu"], 2),
+        (["--try", "X=1"], 1),
+        (["--try", "DELAY=1,"], 2),
+    ):
+        assert run_tilec("tune", source, "N=3", *wrong, **options).returncode == status
+
+    terminal, theirs = pty.openpty()
+    output = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": theirs}
+    run_tilec("tune", source, "N=3", "DELAY=1", **options, **output)
+    os.close(theirs)
+    assert b"tuning slow: compiling" in os.read(terminal, 4096)
+    os.close(terminal)

@@ -1,0 +1,112 @@
+// `tilec tune`.
+#include "compiler/cli/workload.h"
+#include "runtime/error.h"
+
+#include <string.h>
+#include <tile/tune.h>
+#include <unistd.h>
+
+#define MAX_CANDIDATES 4096
+#define CLEAR_LINE "\r\033[K"
+
+static int count_values(const char *list)
+{
+    int count = 1;
+    for (; *list; list++) {
+        count += *list == ',';
+    }
+    return count;
+}
+
+static const char *value_at(pool *memory, const char *list, int index)
+{
+    for (; index > 0; index--) {
+        list += strcspn(list, ",") + 1;
+    }
+    return pool_string(memory, list, strcspn(list, ","));
+}
+
+// The product of the lists of --try.
+static tile_status read_candidates(invocation *call, tile_tune_options *options)
+{
+    const assignment_list *lists = &call->options.tries;
+    int64_t count = lists->count ? 1 : 0;
+    for (int i = 0; i < lists->count; i++) {
+        count *= count_values(lists->items[i].value);
+        if (count > MAX_CANDIDATES) {
+            return FAIL(TILE_ERROR_USAGE, "--try gives more than %d candidates", MAX_CANDIDATES);
+        }
+    }
+    tile_candidate *candidates = POOL_NEW(&call->memory, tile_candidate, count);
+    for (int number = 0; candidates && number < count; number++) {
+        tile_define *defines = POOL_NEW(&call->memory, tile_define, lists->count);
+        for (int i = lists->count - 1, rest = number; defines && i >= 0; i--) {
+            const tile_define *list = &lists->items[i];
+            int size = count_values(list->value);
+            defines[i] =
+                (tile_define){list->name, value_at(&call->memory, list->value, rest % size)};
+            rest /= size;
+        }
+        candidates[number] = (tile_candidate){defines, lists->count};
+    }
+    options->candidates = candidates;
+    options->candidate_count = (int)count;
+    return call->memory.failed ? FAIL_MEMORY() : TILE_OK;
+}
+
+static void show_progress(const char *phase, int done, int total, void *name)
+{
+    fprintf(stderr, CLEAR_LINE "tuning %s: %s %d/%d", (const char *)name, phase, done, total);
+}
+
+static void report(const workload *load, const tile_tuning *tuning)
+{
+    fprintf(load->report, "%s\n  on %s\n", load->signature->text, load->gpu->name);
+    for (int i = 0; i < tuning->trial_count; i++) {
+        const tile_trial *trial = tuning->trials[i];
+        if (trial->problem) {
+            fprintf(load->report, "     dropped  %s: %.*s\n", trial->label,
+                    (int)strcspn(trial->problem, "\n"), trial->problem);
+        } else {
+            fprintf(load->report, "%9.1f us  %s\n", trial->microseconds, trial->label);
+        }
+    }
+    fprintf(load->report, "best: %s\n", tuning->best->label);
+}
+
+static tile_status tune_and_run(workload *load)
+{
+    bool shows_progress = isatty(STDERR_FILENO);
+    tile_tune_options options = {
+        .size = sizeof options,
+        .flags = TILE_TUNE_FORCE | TILE_TUNE_NO_LAUNCH,
+        .launch = &load->launch,
+        .on_progress = shows_progress ? show_progress : NULL,
+        .user = (void *)load->signature->name,
+    };
+    TRY(read_candidates(load->call, &options));
+    TRY(workload_upload(load));
+    tile_tuning *tuning = NULL;
+    tile_status status = tile_tune(load->kernel, load->device, load->count, &options, &tuning);
+    fputs(shows_progress ? CLEAR_LINE : "", stderr);
+    TRY(status);
+    report(load, tuning);
+
+    // --verify and --out are of the winner.
+    const tile_candidate *best = &tuning->best->candidate;
+    status = tile_kernel_specialize(load->kernel, best->defines, best->define_count, &load->kernel);
+    tile_tuning_free(tuning);
+    TRY(status);
+    tile_arg *results = NULL;
+    TRY(workload_run(load, &results));
+    return workload_deliver(load, results, false);
+}
+
+tile_status command_tune(invocation *call)
+{
+    if (call->options.device == ON_CPU) {
+        return FAIL(TILE_ERROR_USAGE, "tuning times the GPU, so it cannot go with --device cpu");
+    }
+    call->options.device = ON_CUDA;
+    return workload_perform(call, tune_and_run);
+}

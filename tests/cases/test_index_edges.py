@@ -1,0 +1,49 @@
+"""Values at the edges of the optimiser's rules, where a rule applied too freely goes wrong."""
+
+import numpy as np
+import pytest
+
+from harness import assert_close, assert_equal, random
+
+LIMITS = [-(2**63), -1, 0, 5, 2**31 + 5, 2**32 + 5, 2**63 - 1]
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_comparison_and_mask_with_any_limit(device, limit):
+    x = random(24)
+    below, kept = device.run(
+        """kernel k(x: f32[N], limit: int) -> (below: bool[N], kept: f32[N]) grid(cdiv(N, 8)) {
+            let at = bid(0) * 8 + arange(8);
+            store(below, [bid(0)], at < limit);
+            store(kept, [bid(0)], gather(x, [at], mask = at <= limit));
+        }""",
+        x,
+        limit,
+    )
+    assert_equal(below, [at < limit for at in range(24)])
+    assert_equal(kept, [x[at] if at <= limit else 0 for at in range(24)])
+
+
+def test_gather_whose_narrow_index_wraps(device):
+    x = random(300)
+    y = device.run(
+        """kernel k(x: f32[N], start: u8) -> (y: f32[16]) grid(1) {
+            store(y, [0], gather(x, [start + arange(16) as u8]));
+        }""",
+        x,
+        250,
+    )
+    assert_equal(y, x[(250 + np.arange(16)) % 256])
+
+
+@pytest.mark.parametrize("level", [-3e38, -1e30, -1e9, -1e6, 1e30])
+def test_fast_softmax_of_a_level_row(device, level):
+    y = device.run(
+        """@fast kernel k(x: f32[64]) -> (y: f32[64]) grid(1) {
+            let row = load(x, [0], [64]);
+            let e = exp(row - max(row));
+            store(y, [0], e / sum(e));
+        }""",
+        np.full(64, level, np.float32),
+    )
+    assert_close(y, np.full(64, 1 / 64))

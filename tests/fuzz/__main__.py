@@ -10,7 +10,6 @@ import functools
 import multiprocessing
 import os
 import sys
-import tempfile
 import time
 from collections import defaultdict
 
@@ -111,10 +110,10 @@ def main():
     if "opt" in options.devices:
         paths = [str(BUILD / "tests" / "opt"), os.environ.get("LD_LIBRARY_PATH")]
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
-    with tempfile.TemporaryDirectory(prefix="tile-fuzz-") as cache:
-        os.environ |= {"TILE_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
-        with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
-            return fuzz(options, pool)
+    # No program is compiled twice, so caches would only fill the disk.
+    os.environ |= {"TILE_CACHE": "0", "CUDA_CACHE_DISABLE": "1"}
+    with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
+        return fuzz(options, pool)
 
 
 if __name__ == "__main__":

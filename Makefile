@@ -26,7 +26,7 @@ COMPILE = $(CC) $(TILE_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) $(TILE_CFLAGS) -MMD -MP
 # LLVM takes a second to link with mold or lld, and many with the default linker.
 LINKER ?= $(firstword $(foreach name,mold lld gold,$(if $(shell command -v ld.$(name)),$(name))))
 LINK = $(CC) $(addprefix -fuse-ld=,$(LINKER)) -pthread $(SANITIZERS) -Wl,--gc-sections $(LDFLAGS)
-LINK_SHARED = $(LINK) -shared -Wl,-soname,$(@F) -Wl,--build-id
+LINK_SHARED = $(LINK) -shared -Wl,-soname,$(@F) -Wl,--build-id $(if $(SANITIZE),,-Wl,-z,defs)
 LINK_PUBLIC = $(LINK_SHARED) -Wl,--version-script=runtime/exports.map -Wl,--exclude-libs,ALL
 # Programs lie one folder below $(BUILD), and find the libraries relative to themselves.
 LINK_PROGRAM = $(LINK) -Wl,-rpath,'$$ORIGIN/../lib' -Wl,--as-needed

@@ -40,7 +40,7 @@ $(COMPILER_SHARED): $(COMPILER_OBJECTS) $(RUNTIME_SHARED) $(RUNTIME_STATIC) runt
 
 $(TILEC): $(CLI_OBJECTS) $(COMPILER_SHARED) $(RUNTIME_SHARED) $(RUNTIME_STATIC)
 	$(call step,LINK)
-	$(Q)$(LINK_PROGRAM) -Wl,--allow-shlib-undefined $^ $(SYSTEM_LIBS) -o $@
+	$(Q)$(LINK_PROGRAM) $^ $(SYSTEM_LIBS) -o $@
 
 MISSING = $(strip $(foreach tool,flex bison $(LLVM_CONFIG),$(if $(shell command -v $(tool)),,$(tool))) \
     $(if $(LIBDEVICE),,libdevice.10.bc))

@@ -12,4 +12,4 @@ $(foreach source,$(EXAMPLE_SOURCES),\
 
 $(EXAMPLES): $(COMPILER_SHARED) $(RUNTIME_SHARED)
 	$(call step,LINK)
-	$(Q)$(LINK_PROGRAM) -Wl,--allow-shlib-undefined $(filter %.o,$^) $(COMPILER_SHARED) $(RUNTIME_SHARED) $(SYSTEM_LIBS) -o $@
+	$(Q)$(LINK_PROGRAM) $(filter %.o,$^) $(COMPILER_SHARED) $(RUNTIME_SHARED) $(SYSTEM_LIBS) -o $@

@@ -29,8 +29,10 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(INTERNALS)
 	$(call step,LINK)
 	$(Q)$(LINK) $(filter %.o,$^) $(INTERNALS) $(LLVM_LIBS) $(SYSTEM_LIBS) -o $@
 
+# What harness/paths.py reads.
+TEST_ENVIRONMENT = TILE_BUILD=$(abspath $(BUILD)) PTXAS=$(abspath $(PTXAS)) \
+    $(if $(SANITIZE),TILE_SANITIZER_RUNTIME=$(shell $(CC) -print-file-name=libasan.so))
+
 # `make test` without the set-up.
 check: test-programs
-	TILE_BUILD=$(abspath $(BUILD)) PTXAS=$(abspath $(PTXAS)) \
-	$(if $(SANITIZE),TILE_SANITIZER_RUNTIME=$(shell $(CC) -print-file-name=libasan.so)) \
-	$(PYTHON) -m pytest -q $(PYTEST_FLAGS) $(or $(TESTS),tests)
+	$(Q)$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) $(or $(TESTS),tests)

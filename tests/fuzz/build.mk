@@ -4,6 +4,4 @@ FUZZ ?= 0:20000 --devices sim90,sim80,sim90-early,sim80-early,sim90-file,sim90-g
 
 .PHONY: fuzz
 fuzz: test-programs
-	TILE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
-	$(if $(SANITIZE),TILE_SANITIZER_RUNTIME=$(shell $(CC) -print-file-name=libasan.so)) \
-	$(PYTHON) -m fuzz $(FUZZ)
+	$(TEST_ENVIRONMENT) PYTHONPATH=tests $(PYTHON) -m fuzz $(FUZZ)

@@ -79,7 +79,8 @@ class Target:
             named = {name: value for name, value in named.items() if name not in fixed}
             kernel = through_file(instance)
         try:
-            kernel(*arguments, **named)
+            # Without `like`, a kernel that has no arrays would always go to the interpreter.
+            kernel(*arguments, **named, like_=self.array(0, "u8", [0]))
             if not self.on_host:
                 tilec.synchronize()
         except tilec.DeviceError as error:

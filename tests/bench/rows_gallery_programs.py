@@ -28,7 +28,12 @@ def beside(ours, pytorch, candidates=({},), tolerance=0, name="PyTorch", **optio
 def histogram(name, bins):
     x = randint(bins, (ELEMENTS,))
     ours = partial(kernel_of(f"basics/histogram.{name}"), x, BINS=bins)
-    return beside(ours, partial(torch.histc, x.float(), bins, 0, bins), bytes=x.nbytes)
+    return beside(
+        ours,
+        partial(torch.histc, x.float(), bins, 0, bins),
+        [{}, {"TILE": 256}, {"TILE": 1024}],
+        bytes=x.nbytes,
+    )
 
 
 def prefix_sum():
@@ -117,7 +122,7 @@ def mri():
         return torch.stack([by_cos[0] - by_sin[1], by_cos[1] + by_sin[0]])
 
     ours = partial(kernel_of("applications/mri.fhd"), phi, d, k, x)
-    candidates = [{}, *choices("VOXELS SAMPLES", (128, 8), (512, 4), (256, 16))]
+    candidates = [{}, *choices("VOXELS SAMPLES", (64, 16), (256, 4), (256, 8), (512, 1))]
     return beside(ours, pytorch, candidates, tolerance=1e-4)
 
 

@@ -1,12 +1,14 @@
 """PyTorch tensors and operators: on the host through the interpreter, and on a GPU."""
 
+import contextlib
 import importlib
+import re
 import sys
 
 import pytest
 from python.support import example, kernel, needs, python, tilec
 
-from harness import EXAMPLES
+from harness import EXAMPLES, ROOT
 
 pytestmark = needs("torch")
 both = pytest.mark.devices("interp", "gpu")
@@ -273,3 +275,11 @@ def test_ranks_share_one_cache(device, tmp_path):
         first = entries()
         assert "3 ranks, total 60000\n" in python(*command, **variables)
         assert first and entries() == first
+
+
+@both
+def test_the_guides_examples(target):
+    """One block builds on another. The last needs a GPU."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    with contextlib.chdir(ROOT):
+        exec("".join(block for block in blocks if not target.on_host or "cuda" not in block), {})

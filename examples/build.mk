@@ -13,3 +13,9 @@ $(foreach source,$(EXAMPLE_SOURCES),\
 $(EXAMPLES): $(COMPILER_SHARED) $(RUNTIME_SHARED)
 	$(call step,LINK)
 	$(Q)$(LINK_PROGRAM) $(filter %.o,$^) $(COMPILER_SHARED) $(RUNTIME_SHARED) $(SYSTEM_LIBS) -o $@
+
+$(BUILD)/gen/relu_square.h: examples/relu_square.tile $(TILEC)
+	$(call step,TILEC)
+	$(Q)$(TILEC) $< --emit header --arch sm_80 -o $@
+
+lint-tidy $(call objects_of,examples/embedding/ahead_of_time.c): $(BUILD)/gen/relu_square.h

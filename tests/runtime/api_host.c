@@ -1,0 +1,224 @@
+// Living with a host that has contexts, streams, threads and graphs of its own.
+#include "tests/runtime/api.h"
+
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define THREAD_COUNT 6
+#define STREAM_NON_BLOCKING 1
+#define CAPTURE_GLOBAL 0
+
+static void increment_on(tile_kernel *kernel, int device)
+{
+    tile_arg args[] = {new_vector(device, 3), new_vector(device, 0)};
+    OK(tile_launch(kernel, args, 2, NULL));
+    EXPECT(vector_counts_from(args[1], 4));
+    OK(tile_buffer_free(args[0].value.data));
+    OK(tile_buffer_free(args[1].value.data));
+}
+
+void case_no_current_context(void)
+{
+    tile_kernel *kernel = kernel_from_source(increment_source);
+    EXPECT(!dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
+    increment_on(kernel, 0);
+    EXPECT(!current_context());
+}
+
+void case_own_contexts(void)
+{
+    tile_module *module = NULL;
+    OK(tile_compile(increment_source, NULL, &module));
+    tile_kernel *kernel = tile_module_kernel_at(module, 0);
+    // The second context may well get the handle of the first.
+    for (int round = 0; round < 2; round++) {
+        void *context = create_context(0);
+        increment_on(kernel, 0);
+        EXPECT(current_context() == context);
+
+        tile_arg args[] = {new_vector(0, 0), new_vector(0, 0)};
+        tile_launch_options options = {.size = sizeof options};
+        tile_prepared *prepared = NULL;
+        CUDA(cuStreamCreate, (void **, unsigned), &options.stream, 0);
+        CUDA(cuCtxSetCurrent, (void *), NULL);
+        OK(tile_launch(kernel, args, 2, &options));
+        args[0] = args[1];
+        OK(tile_prepare(kernel, args, 2, NULL, &prepared));
+        OK(tile_prepared_launch(prepared, options.stream));
+        OK(tile_synchronize(0, options.stream));
+        EXPECT(vector_counts_from(args[1], 2) && !current_context());
+        CUDA(cuCtxDestroy_v2, (void *), context);
+        tile_prepared_free(prepared);
+    }
+    unsigned flags = 0;
+    int is_active = 1;
+    CUDA(cuDevicePrimaryCtxGetState, (int, unsigned *, int *), 0, &flags, &is_active);
+    EXPECT(!is_active);
+    tile_module_free(module);
+}
+
+void case_reset_device(void)
+{
+    tile_module *module = NULL;
+    OK(tile_compile(increment_source, NULL, &module));
+    increment_on(tile_module_kernel_at(module, 0), 0);
+    CUDA(cuDevicePrimaryCtxReset_v2, (int), 0);
+    increment_on(tile_module_kernel_at(module, 0), 0);
+    tile_module_free(module);
+}
+
+void case_other_memory(void)
+{
+    create_context(0);
+    float *managed = NULL;
+    float *pinned = NULL;
+    CUDA(cuMemAllocManaged, (float **, size_t, unsigned), &managed, sizeof(float), 1);
+    CUDA(cuMemAllocHost_v2, (float **, size_t), &pinned, sizeof(float));
+    *pinned = 41;
+    tile_arg args[] = {tile_vector(pinned, TILE_F32, 1), tile_vector(managed, TILE_F32, 1)};
+    OK(tile_launch(kernel_from_source(increment_source), args, 2, NULL));
+    OK(tile_synchronize(TILE_CURRENT_DEVICE, NULL));
+    EXPECT(*managed == 42);
+}
+
+void case_two_devices(void)
+{
+    int count = 0;
+    OK(tile_device_count(&count));
+    if (count < 2) {
+        puts("needs two GPUs");
+        exit(SKIP_STATUS);
+    }
+    tile_kernel *kernel = kernel_from_source(increment_source);
+    void *context = create_context(0);
+    increment_on(kernel, 1);
+    increment_on(kernel, 0);
+    tile_arg args[] = {new_vector(1, 0), new_vector(0, 0)};
+    REFUSED(tile_launch(kernel, args, 2, NULL), TILE_ERROR_POINTER,
+            "y is on device 0, but x is on device 1");
+    tile_launch_options options = {.size = sizeof options};
+    CUDA(cuStreamCreate, (void **, unsigned), &options.stream, 0);
+    args[1] = args[0];
+    REFUSED(tile_launch(kernel, args, 2, &options), TILE_ERROR_POINTER,
+            "the stream is on device 0");
+    EXPECT(current_context() == context);
+}
+
+typedef struct {
+    tile_kernel *source, *ptx;
+    pthread_barrier_t start;
+    _Atomic int next;
+} shared_work;
+
+static void *work_in_thread(void *data)
+{
+    shared_work *shared = data;
+    int number = shared->next++;
+    pthread_barrier_wait(&shared->start);
+    tile_kernel *special = NULL;
+    OK(tile_kernel_specialize(shared->source, &(tile_define){"TILE", number % 2 ? "32" : "128"}, 1,
+                              &special));
+    for (int round = 0; round < 3; round++) {
+        increment_on(special, 0);
+        increment_on(shared->source, 0);
+        increment_on(shared->ptx, 0);
+        int32_t value = number;
+        tile_arg args[] = {tile_vector(&value, TILE_I32, 1), tile_vector(&value, TILE_I32, 1)};
+        OK(tile_interpret(shared->source, args, 2, NULL));
+        EXPECT(value == number + 1);
+        char words[32];
+        args[1].shape[0] = 2 + number;
+        snprintf(words, sizeof words, "extent 0 is %d", 2 + number);
+        REFUSED(tile_launch(shared->source, args, 2, NULL), TILE_ERROR_SHAPE, words);
+    }
+    tile_module *own = NULL;
+    OK(tile_compile("kernel k() -> (y: f64[9] = 1) grid(1) { assert(bid(0) == 0, \"\"); }", NULL,
+                    &own));
+    tile_arg result = tile_vector(new_vector(0, 0).value.data, TILE_F64, 9);
+    OK(tile_launch(tile_module_kernel_at(own, 0), &result, 1, NULL));
+    tile_module_free(own);
+    return NULL;
+}
+
+void case_threads(void)
+{
+    shared_work shared = {.source = kernel_from_source(increment_source),
+                          .ptx = kernel_from_ptx(increment_source, "sm_80")};
+    pthread_t threads[THREAD_COUNT];
+    pthread_barrier_init(&shared.start, NULL, THREAD_COUNT);
+    for (int i = 0; i < THREAD_COUNT; i++) {
+        EXPECT(pthread_create(&threads[i], NULL, work_in_thread, &shared) == 0);
+    }
+    for (int i = 0; i < THREAD_COUNT; i++) {
+        pthread_join(threads[i], NULL);
+    }
+}
+
+static void wait_for_success(pid_t child)
+{
+    int status = -1;
+    EXPECT(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+void case_forking(void)
+{
+    tile_module *module = NULL;
+    OK(tile_compile(increment_source, NULL, &module));
+    tile_kernel *kernel = tile_module_kernel_at(module, 0);
+    pid_t child = fork();
+    if (child == 0) {
+        increment_on(kernel, 0);
+        _exit(0);
+    }
+    wait_for_success(child);
+
+    tile_arg args[] = {new_vector(0, 0), new_vector(0, 0)};
+    tile_prepared *prepared = NULL;
+    OK(tile_prepare(kernel, args, 2, NULL, &prepared));
+    child = fork();
+    if (child == 0) {
+        REFUSED(tile_launch(kernel, args, 2, NULL), TILE_ERROR_FORKED, "fork");
+        REFUSED(tile_prepared_launch(prepared, NULL), TILE_ERROR_FORKED, "fork");
+        float value = 1;
+        args[0] = args[1] = tile_vector(&value, TILE_F32, 1);
+        OK(tile_interpret(kernel, args, 2, NULL));
+        tile_module_free(module);
+        _exit(value != 2);
+    }
+    wait_for_success(child);
+    increment_on(kernel, 0);
+    tile_prepared_free(prepared);
+    tile_module_free(module);
+}
+
+// The kernel is first met within the capture, and needs an assert's record and the fill kernel.
+void case_graph_capture(void)
+{
+    tile_kernel *kernel =
+        kernel_from_source("kernel k(x: mut f32[N]) -> (y: f32[2] = 9) grid(1) {\n"
+                           "    store(x, [0], load(x, [0], [128]) + 1);\n"
+                           "    assert(x[0] < 3, \"three\");\n"
+                           "}");
+    create_context(0);
+    tile_arg args[] = {new_vector(0, 0), new_vector(0, 0)};
+    args[1].shape[0] = args[1].strides[0] = 2;
+    tile_launch_options options = {.size = sizeof options};
+    void *graph = NULL;
+    void *executable = NULL;
+    CUDA(cuStreamCreate, (void **, unsigned), &options.stream, STREAM_NON_BLOCKING);
+    CUDA(cuStreamBeginCapture_v2, (void *, int), options.stream, CAPTURE_GLOBAL);
+    OK(tile_launch(kernel, args, 2, &options));
+    OK(tile_launch(kernel, args, 2, &options));
+    CUDA(cuStreamEndCapture, (void *, void **), options.stream, &graph);
+    EXPECT(vector_counts_from(args[0], 0) && vector_counts_from(args[1], 0));
+
+    CUDA(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long), &executable, graph, 0);
+    CUDA(cuGraphLaunch, (void *, void *), executable, options.stream);
+    OK(tile_synchronize(0, options.stream));
+    float y[3];
+    OK(tile_copy_to_host(y, args[1].value.data, sizeof y));
+    EXPECT(vector_counts_from(args[0], 2) && y[0] == 9 && y[1] == 1 && y[2] == 9);
+    CUDA(cuGraphLaunch, (void *, void *), executable, options.stream);
+    REFUSED(tile_synchronize(0, options.stream), TILE_ERROR_ASSERT, "three");
+}

@@ -72,6 +72,7 @@ const char *tile_status_name(tile_status status)
         "TILE_ERROR_FORKED",
         "TILE_ERROR_ASSERT",
         "TILE_ERROR_UNSUPPORTED",
+        "TILE_ERROR_STOPPED",
     };
     return (unsigned)status < sizeof names / sizeof *names ? names[status] : "an unknown status";
 }

@@ -40,15 +40,16 @@ typedef struct {
     const int64_t *extents;           // one for each run-time extent
     int64_t grid[3];                  // 1 for an axis that is not used
     bool check;                       // costs about 16 bytes for each element of a written array
-    // Either may be NULL. `line` is terminated, and ends with a newline.
+    // Any may be NULL. `line` is terminated, and ends with a newline.
     void (*print)(void *user, const char *line);
     void (*report)(void *user, const interp_report *report);
+    bool (*should_stop)(void *user);
     void *user;
 } interp_launch;
 
 typedef enum {
     INTERP_FINISHED, // perhaps with reports
-    INTERP_STOPPED,  // after a report that says why
+    INTERP_STOPPED,  // by `should_stop`, or after a report that says why
     INTERP_OUT_OF_MEMORY
 } interp_status;
 

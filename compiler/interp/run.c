@@ -189,6 +189,9 @@ static void run_step(interp_machine *machine, interp_step *step)
 
 const ir_inst *interp_run_region(interp_machine *machine, interp_step *first)
 {
+    if (machine->launch->should_stop && machine->launch->should_stop(machine->launch->user)) {
+        machine->stopped = true;
+    }
     for (interp_step *step = first; step && !machine->stopped; step = step->next) {
         if (step->inst->op == IR_YIELD) {
             return step->inst;

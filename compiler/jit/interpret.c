@@ -47,6 +47,12 @@ static void on_print(void *user, const char *line)
     run->options.on_print(line, strlen(line), run->options.user);
 }
 
+static bool should_stop(void *user)
+{
+    const interpretation *run = user;
+    return run->options.should_stop(run->options.user);
+}
+
 static bool record_finding(compilation *context, void *data)
 {
     const interp_report *report = ((const interpretation *)data)->latest;
@@ -88,6 +94,9 @@ static tile_status conclude(interpretation *run, interp_status outcome)
     if (outcome == INTERP_OUT_OF_MEMORY || run->findings.out_of_memory) {
         return FAIL_MEMORY();
     }
+    if (outcome == INTERP_STOPPED && !run->findings.error_count) {
+        return FAIL(TILE_ERROR_STOPPED, "%s was stopped", run->kernel->signature->name);
+    }
     if (outcome == INTERP_STOPPED) {
         const char *text = diagnostics_render(&run->findings, 0, colour);
         return FAIL(TILE_ERROR_UNSUPPORTED, "%.*s", (int)strlen(text) - 1, text);
@@ -125,6 +134,7 @@ static tile_status run_bound(interpretation *run, const binding *bound)
         .check = !(run->options.flags & TILE_INTERPRET_UNCHECKED),
         .print = run->options.on_print ? on_print : NULL,
         .report = on_report,
+        .should_stop = run->options.should_stop ? should_stop : NULL,
         .user = run,
     };
     run->findings.files = run->kernel->context->files;

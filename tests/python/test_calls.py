@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import gc
 import io
+import signal
 import sys
 import tracemalloc
 
@@ -134,6 +135,18 @@ def test_printing_goes_to_pythons_stdout(target):
     with contextlib.redirect_stdout(io.StringIO()) as output:
         kernel('kernel k() grid(2) { print("block {}", bid(0)); }')()
     assert output.getvalue() == "block 0\nblock 1\n"
+
+
+@on_host
+def test_a_signal_ends_a_long_run(target):
+    endless = kernel("kernel k(y: mut int[]) grid(1) { while true { y[] += 1; } }")
+    count = np.zeros((), np.int64)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+    with pytest.raises(KeyboardInterrupt):
+        endless(count)
+    signal.signal(signal.SIGVTALRM, previous)
+    assert count > 0
 
 
 @everywhere

@@ -122,6 +122,8 @@ typedef struct tile_interpret_options {
     tile_print_handler *on_print;           /* if NULL, the text is dropped */
     tile_diagnostic_handler *on_diagnostic; /* for what the run finds; if NULL, the module's */
     void *user;
+    /* Asked at each block and iteration, so it must be quick. Nonzero gives TILE_ERROR_STOPPED. */
+    int (*should_stop)(void *user);
 } tile_interpret_options;
 
 /* Runs a kernel from source on arrays in host memory, to the end, with the checks of tile_launch.

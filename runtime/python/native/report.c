@@ -75,20 +75,24 @@ static PyObject *note_as_tuple(const note *taken)
                          decode(found->text));
 }
 
-static PyObject *drain_notes(void)
+static void free_notes(note *first)
 {
-    note *next = notes;
-    notes = NULL;
+    while (first) {
+        note *next = first->next;
+        free(first);
+        first = next;
+    }
+}
+
+static PyObject *notes_as_list(const note *latest)
+{
     PyObject *list = PyList_New(0);
-    while (next) {
-        note *taken = next;
-        next = taken->next;
-        PyObject *item = list ? note_as_tuple(taken) : NULL;
+    for (const note *each = latest; list && each; each = each->next) {
+        PyObject *item = note_as_tuple(each);
         if (!item || PyList_Insert(list, 0, item) < 0) {
             Py_CLEAR(list);
         }
         Py_XDECREF(item);
-        free(taken);
     }
     return list;
 }
@@ -98,9 +102,16 @@ bool report(tile_status status)
     if (status == TILE_OK && !notes) {
         return true;
     }
-    PyObject *message = decode(status == TILE_OK ? "" : tile_last_error());
-    PyObject *outcome = PyObject_CallFunction(native.report, "sNN", tile_status_name(status),
-                                              message, drain_notes());
+    note *taken = notes;
+    notes = NULL;
+    PyObject *outcome = NULL;
+    // What stops the interpreter is an exception, which is already set.
+    if (status != TILE_ERROR_STOPPED) {
+        PyObject *message = decode(status == TILE_OK ? "" : tile_last_error());
+        outcome = PyObject_CallFunction(native.report, "sNN", tile_status_name(status), message,
+                                        notes_as_list(taken));
+    }
+    free_notes(taken);
     Py_XDECREF(outcome);
     return outcome != NULL;
 }

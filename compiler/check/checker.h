@@ -80,6 +80,7 @@ typedef struct {
     int variable_count, variable_capacity;
     // While in the standard library, the user's call: everything is said to happen there.
     source_span library_call;
+    int errors_before_library;
     bool on_host; // in the signature
     // The latest `dot` with no accumulator, which a sum may adopt.
     source_span plain_dot_span;
@@ -106,6 +107,7 @@ void warn(checker *check, source_span span, const char *format, ...)
 // "expected WHAT, found ...", unless it found poison.
 value fail_expected(checker *check, value found, const char *what);
 bool has_failed(const checker *check);
+bool has_given_up(const checker *check);
 const char *phrase(checker *check, value operand);
 const char *type_text(checker *check, const ir_type *type);
 const char *plural(int count);

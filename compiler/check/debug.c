@@ -121,10 +121,6 @@ static value check_static_assert(checker *check, const call *site)
     if (text && !holds) {
         fail(check, site->span, "%s%s",
              check->library_call.start ? "" : "static assertion failed: ", text);
-        // What follows relies on the assertion, and would only echo its failure.
-        if (!check->frame->loop) {
-            assign(check, check->frame->returned, emit_bool(check, true));
-        }
     }
     return NOTHING;
 }

@@ -203,7 +203,7 @@ value inline_function(checker *check, const ast_item *item, const call *site)
     }
     ir_inst *start = check->builder.region->last;
     check_block(check, item->body);
-    bool is_sound = check->context->error_count == errors_before && !check->has_stopped;
+    bool is_sound = check->context->error_count == errors_before && !has_given_up(check);
     value result = is_sound ? collect_results(check, &callee, start) : POISON;
     frame_leave(check);
     return result;

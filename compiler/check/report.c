@@ -61,7 +61,7 @@ static void report(checker *check, bool is_error, source_span span, const char *
 
 value fail(checker *check, source_span span, const char *format, ...)
 {
-    if (check->has_stopped) {
+    if (has_given_up(check)) {
         check->context->latest_dropped = true;
         return POISON;
     }
@@ -97,6 +97,13 @@ value fail_expected(checker *check, value found, const char *what)
 bool has_failed(const checker *check)
 {
     return check->context->error_count > check->errors_before;
+}
+
+// The library goes no further than its first error: the rest would be of no use to its caller.
+bool has_given_up(const checker *check)
+{
+    return check->has_stopped || (check->library_call.start &&
+                                  check->context->error_count > check->errors_before_library);
 }
 
 const char *phrase(checker *check, value operand)

@@ -152,6 +152,7 @@ void frame_enter(checker *check, frame *entered, const ast_item *item, source_sp
     check->frame = entered;
     if (is_library(item->module) && !check->library_call.start) {
         check->library_call = span;
+        check->errors_before_library = check->context->error_count;
     }
 }
 

@@ -265,7 +265,7 @@ void check_block(checker *check, const ast_node *block)
     int variable_count = check->variable_count;
     const branch *outer = check->branch;
     for (const ast_node *statement = block->first; statement; statement = statement->next) {
-        if (check->has_stopped || exit_flag(check) == emit_bool(check, true)) {
+        if (has_given_up(check) || exit_flag(check) == emit_bool(check, true)) {
             break;
         }
         if (exit_flag(check) != emit_bool(check, false)) {

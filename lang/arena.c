@@ -6,7 +6,12 @@
 #include <string.h>
 
 // Under AddressSanitizer each allocation gets its own chunk, so that overruns are seen.
-#ifdef __SANITIZE_ADDRESS__
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define HAS_SANITIZER
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(HAS_SANITIZER)
 #define CHUNK_BYTES 0
 #else
 #define CHUNK_BYTES ((size_t)64 * 1024)
@@ -53,6 +58,7 @@ void *arena_alloc(arena *memory, size_t count, size_t size)
     struct arena_chunk *chunk = chunk_with_room(memory, bytes);
     void *result = (char *)chunk->data + chunk->used;
     chunk->used += bytes;
+    memory->bytes += bytes;
     return result;
 }
 

@@ -9,6 +9,7 @@
 typedef struct arena {
     struct arena_chunk *chunks;
     struct arena_cleanup *cleanups;
+    size_t bytes; // handed out so far
     // Where allocation jumps when memory runs out, so that no caller checks for NULL.
     jmp_buf *out_of_memory;
 } arena;

@@ -137,7 +137,13 @@ struct ast_program {
     symbol_table *symbols;
     ast_module **modules; // the main file first, and the standard library last
     int module_count;
+    size_t bytes; // that all this takes
 };
+
+static inline bool is_library(const ast_module *module)
+{
+    return module->file->origin == SOURCE_LIBRARY;
+}
 
 const char *ast_operator_text(ast_operator op);
 int ast_count(const ast_node *list);

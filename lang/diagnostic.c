@@ -66,6 +66,15 @@ void report_note(compilation *context, source_span span, const char *format, ...
     add_note(context, (diagnostic_note){.span = span, .text = text});
 }
 
+void report_context(compilation *context, source_span span, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text = arena_vprintf(&context->memory, format, arguments);
+    va_end(arguments);
+    add_note(context, (diagnostic_note){.span = span, .text = text, .is_context = true});
+}
+
 void report_help(compilation *context, const char *format, ...)
 {
     va_list arguments;
@@ -202,12 +211,12 @@ static void show_message(renderer *render, source_span span, const char *label, 
     }
 }
 
-static void show_notes(renderer *render, const diagnostic *message, bool helps)
+static void show_notes(renderer *render, const diagnostic *message, bool helps, bool contexts)
 {
     const char *bare_label = helps ? "      = help" : "      = note";
     for (int i = 0; i < message->note_count; i++) {
         const diagnostic_note *note = &message->notes[i];
-        if (note->is_help == helps) {
+        if (note->is_help == helps && note->is_context == contexts) {
             show_message(render, note->span, note->span.start ? "note" : bare_label, CYAN,
                          note->text);
         }
@@ -221,8 +230,9 @@ static bool show_all(compilation *context, void *data)
         const diagnostic *message = &context->diagnostics[i];
         show_message(render, message->span, message->is_error ? "error" : "warning",
                      message->is_error ? RED : YELLOW, message->text);
-        show_notes(render, message, true);
-        show_notes(render, message, false);
+        show_notes(render, message, true, false);
+        show_notes(render, message, false, false);
+        show_notes(render, message, false, true);
     }
     if (context->omitted_count) {
         text_printf(&render->out, "note: further messages are not shown\n");

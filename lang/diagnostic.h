@@ -38,6 +38,7 @@ typedef struct {
     source_span span; // nowhere for a help
     const char *text;
     bool is_help;
+    bool is_context; // how the compiler came to be there; shown last
 } diagnostic_note;
 
 typedef struct {
@@ -81,8 +82,10 @@ void report_error(compilation *context, source_span span, const char *format, ..
     __attribute__((format(printf, 3, 4)));
 void report_warning(compilation *context, source_span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-// These two add to the latest error or warning.
+// These three add to the latest error or warning.
 void report_note(compilation *context, source_span span, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void report_context(compilation *context, source_span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void report_help(compilation *context, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

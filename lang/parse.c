@@ -193,6 +193,7 @@ static void load_imports(loader *load, ast_module *module)
 const ast_program *parse_program(compilation *context, const parse_options *options)
 {
     int errors_before = context->error_count;
+    size_t bytes_before = context->memory.bytes;
     loader load = {context, options, .program = ARENA_NEW(&context->memory, ast_program, 1)};
     load.program->symbols = ARENA_NEW(&context->memory, symbol_table, 1);
     source_span nowhere = {0};
@@ -205,6 +206,7 @@ const ast_program *parse_program(compilation *context, const parse_options *opti
     }
     parse_module(&load, source_add(context, "<std>", SOURCE_LIBRARY, (const char *)lang_std_source,
                                    lang_std_source_size));
+    load.program->bytes = context->memory.bytes - bytes_before;
     return context->error_count == errors_before ? load.program : NULL;
 }
 

@@ -222,15 +222,21 @@ fn_param
 
 block
     : '{' statements '}'                { $$ = NODE(BLOCK, @$, $2.first, NULL, NULL); }
-    | '{' statements error '}'          { $$ = NODE(BLOCK, @$, $2.first, NULL, NULL); }
+    | '{' statements error '}'          { $$ = NODE(BLOCK, @$, $2.first, NULL, NULL); yyerrok; }
     ;
 
 statements
     : %empty                            { $$ = EMPTY; }
     | statements statement              { $$ = syntax_append($1, $2); }
-    | statements error ';'              { $$ = $1; }
-    | statements error block            { $$ = $1; }
-    | statements error block ELSE       { $$ = $1; state->is_lost = true; }
+    | statements error ';'              { $$ = $1; yyerrok; }
+    | statements error block alternatives { $$ = $1; yyerrok; }
+    ;
+
+/* Of a broken `if`. */
+alternatives
+    : %empty
+    | ELSE block
+    | ELSE if_statement
     ;
 
 statement
@@ -423,7 +429,7 @@ static const char *describe_choices(arena *memory, const yysymbol_kind_t *kinds,
 static int yyreport_syntax_error(const yypcontext_t *context, void *scanner, parser *state)
 {
     (void)scanner;
-    if (state->has_stopped || state->is_lost) {
+    if (state->has_stopped || state->is_lost || state->tokens[0].start <= state->quiet_until) {
         return 0;
     }
     yysymbol_kind_t kinds[YYNTOKENS];

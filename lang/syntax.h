@@ -19,7 +19,8 @@ typedef struct {
     // The latest token, and the two before it, for hints.
     source_span tokens[3];
     int error_count;
-    bool is_lost; // in a broken item, where more messages would be echoes
+    uint32_t quiet_until; // the end of the latest error's line
+    bool is_lost;         // in a broken item, where more messages would be echoes
     bool has_stopped;
 } parser;
 

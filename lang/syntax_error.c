@@ -8,11 +8,18 @@
 #define MAX_SYNTAX_ERRORS 20
 #define MAX_QUOTED_BYTES 40
 
+static const char *text_at(const parser *state, uint32_t position)
+{
+    return position ? state->file->text + (position - state->file->offset) : "";
+}
+
 void syntax_error(parser *state, source_span span, const char *message, const char *help)
 {
-    if (state->has_stopped || (state->is_lost && state->error_count)) {
+    bool is_echo = state->is_lost || span.start <= state->quiet_until;
+    if (state->has_stopped || (is_echo && state->error_count)) {
         return;
     }
+    state->quiet_until = span.start + (uint32_t)strcspn(text_at(state, span.start), "\r\n");
     report_error(state->context, span, "%s", message);
     if (help) {
         report_help(state->context, "%s", help);
@@ -27,11 +34,6 @@ void syntax_too_deep(parser *state, source_span span)
                               "this is nested too deeply: the limit is %d levels", MAX_NESTING),
                  "give parts of it names with `let` or `fn`");
     state->has_stopped = true;
-}
-
-static const char *text_at(const parser *state, uint32_t position)
-{
-    return position ? state->file->text + (position - state->file->offset) : "";
 }
 
 static bool token_is(const parser *state, int age, const char *text)

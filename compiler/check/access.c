@@ -49,7 +49,6 @@ static ir_inst *emit_access(checker *check, ir_op op, const placement *place, ir
     operands[3 * rank + 1] = data;
     ir_inst *inst = ir_build(&check->builder, op, operands, 3 * rank + 2);
     inst->access = arena_copy(check->memory, &access, 1, sizeof access);
-    check->steps += 8 + 3 * rank;
     if (op == IR_STORE) {
         check->statement_operations++;
     } else {

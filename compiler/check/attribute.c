@@ -5,43 +5,86 @@
 
 #define MAX_CANDIDATES 4096
 
-// The values that one `@tune` lists, by compile-time parameter; absent where it lists none.
+// `@tune` can vary each compile-time parameter and, after those, each of these.
+static const char *const tuned_hints[] = {"warps", "stages"};
+
+static int tunable_count(const kernel_outline *kernel)
+{
+    return kernel->constant_count + (int)(sizeof tuned_hints / sizeof *tuned_hints);
+}
+
+static const char *tunable_name(const kernel_outline *kernel, int index)
+{
+    return index < kernel->constant_count ? kernel->constants[index].name
+                                          : tuned_hints[index - kernel->constant_count];
+}
+
+// -1 after reporting an error.
+static int find_tunable(checker *check, const kernel_outline *kernel, const ast_node *argument)
+{
+    spend(check, tunable_count(kernel));
+    for (int i = 0; i < tunable_count(kernel); i++) {
+        if (symbol_is(argument->name, tunable_name(kernel, i))) {
+            return i;
+        }
+    }
+    suggestion nearest = {.wanted = argument->name->text};
+    fail(check, argument->span, "`%s` is not a compile-time parameter of `%s`", nearest.wanted,
+         kernel->name);
+    for (int i = 0; i < tunable_count(kernel); i++) {
+        suggestion_consider(&nearest, tunable_name(kernel, i));
+    }
+    suggestion_offer(check, &nearest);
+    return -1;
+}
+
+static value convert_hint(checker *check, const char *name, value given)
+{
+    int64_t number = 0;
+    if (!expect_constant_int(check, given, "a hint", &number)) {
+        return POISON;
+    }
+    if (number < 1) {
+        return fail(check, given.span, "`%s` must be at least 1", name);
+    }
+    return value_integer(number < UINT16_MAX ? number : UINT16_MAX);
+}
+
+static value convert_candidates(checker *check, const kernel_outline *kernel, int index, value list)
+{
+    if (list.kind != VALUE_LIST || !list.count) {
+        return fail_expected(check, list, "a list of candidates, such as `[64, 128]`");
+    }
+    const char *name = tunable_name(kernel, index);
+    const ast_node *declared = kernel->item->constants;
+    for (int i = 0; i < index && declared; i++) {
+        declared = declared->next;
+    }
+    value model = declared ? evaluate_default(check, declared) : POISON;
+    value *items = arena_copy(check->memory, list.items, list.count, sizeof(value));
+    for (int i = 0; i < list.count; i++) {
+        items[i] = declared ? convert_constant(check, name, items[i], model)
+                            : convert_hint(check, name, items[i]);
+    }
+    list.items = items;
+    return list;
+}
+
+// The list that one `@tune` gives for each tunable; absent where it gives none.
 static value *evaluate_tuning(checker *check, const kernel_outline *kernel, const ast_node *tune)
 {
-    value *lists = new_values(check, kernel->constant_count);
-    for (const ast_node *argument = tune->second; argument; argument = argument->next) {
-        if (argument->kind != AST_NAMED) {
-            fail(check, argument->span, "`@tune` takes lists by name: `@tune(BM = [64, 128])`");
+    value *lists = ARENA_NEW(check->memory, value, tunable_count(kernel));
+    for (const ast_node *node = tune->second; node && !check->has_stopped; node = node->next) {
+        if (node->kind != AST_NAMED) {
+            fail(check, node->span, "`@tune` takes lists by name: `@tune(BM = [64, 128])`");
             continue;
         }
-        const char *name = argument->name->text;
-        suggestion nearest = {.wanted = name};
-        const ast_node *declared = kernel->item->constants;
-        value *list = lists;
-        for (; declared && declared->name != argument->name; declared = declared->next, list++) {
-            suggestion_consider(&nearest, declared->name->text);
-            check->steps++;
-        }
-        value given = evaluate_constant(check, argument->first);
-        if (!declared) {
-            fail(check, argument->span, "`%s` is not a compile-time parameter of `%s`", name,
-                 kernel->name);
-            suggestion_offer(check, &nearest);
-        } else if (list->kind != VALUE_ABSENT) {
-            fail(check, argument->span, "`%s` is given twice", name);
-        } else if (given.kind != VALUE_LIST || !given.count) {
-            fail_expected(check, given, "a list of candidates, such as `[64, 128]`");
-        } else {
-            value model = evaluate_default(check, declared);
-            value *items = copy_values(check, given.items, given.count);
-            for (int i = 0; i < given.count; i++) {
-                items[i] = convert_constant(check, name, items[i], model);
-            }
-            *list = given;
-            list->items = items;
-        }
-        if (check->has_stopped) {
-            break;
+        int index = find_tunable(check, kernel, node);
+        value given = evaluate_constant(check, node->first);
+        if (index >= 0 && lists[index].kind != VALUE_ABSENT) {
+            fail(check, node->span, "`%s` is given twice", node->name->text);
+        } else if (index >= 0) {
+            lists[index] = convert_candidates(check, kernel, index, given);
         }
     }
     return lists;
@@ -50,14 +93,10 @@ static value *evaluate_tuning(checker *check, const kernel_outline *kernel, cons
 static void apply_hint(checker *check, const ast_node *attribute, int *hint)
 {
     const char *name = attribute->first->name->text;
-    int64_t number = 0;
     if (ast_count(attribute->second) != 1) {
         fail(check, attribute->span, "`@%s` takes one integer: `@%s(4)`", name, name);
-    } else if (expect_constant_int(check, evaluate(check, attribute->second), "a hint", &number)) {
-        if (number < 1) {
-            fail(check, attribute->second->span, "`@%s` must be at least 1", name);
-        }
-        *hint = number < UINT16_MAX ? (int)number : UINT16_MAX;
+    } else {
+        *hint = (int)convert_hint(check, name, evaluate(check, attribute->second)).integer;
     }
 }
 
@@ -107,12 +146,11 @@ static tune_candidate candidate_at(checker *check, const kernel_outline *kernel,
                                    int number, int size)
 {
     tune_candidate made = {0};
-    for (int i = 0; i < kernel->constant_count; i++) {
+    for (int i = 0; i < tunable_count(kernel); i++) {
         if (lists[i].kind == VALUE_LIST) {
             size /= lists[i].count;
             value chosen = lists[i].items[number / size % lists[i].count];
-            check_definition defined = {kernel->constants[i].name,
-                                        value_text(check->memory, chosen)};
+            check_definition defined = {tunable_name(kernel, i), value_text(check->memory, chosen)};
             ARENA_PUSH(check->memory, made.definitions, made.definition_count, defined);
         }
     }
@@ -130,8 +168,8 @@ tune_candidate *list_candidates(checker *check, const kernel_outline *kernel,
         }
         value *lists = evaluate_tuning(check, kernel, node);
         int64_t size = 1;
-        for (int i = 0; i < kernel->constant_count && size <= MAX_CANDIDATES; i++) {
-            if (find_definition(options, kernel->constants[i].name)) {
+        for (int i = 0; i < tunable_count(kernel) && size <= MAX_CANDIDATES; i++) {
+            if (find_definition(options, tunable_name(kernel, i))) {
                 lists[i].kind = VALUE_ABSENT;
             }
             size *= lists[i].kind == VALUE_LIST ? lists[i].count : 1;
@@ -141,7 +179,7 @@ tune_candidate *list_candidates(checker *check, const kernel_outline *kernel,
             fail(check, node->span, "too many candidates: the limit is %d", MAX_CANDIDATES);
             break;
         }
-        for (int number = 0; number < size && spend(check, 4 * kernel->constant_count); number++) {
+        for (int number = 0; number < size && spend(check, 4 * tunable_count(kernel)); number++) {
             tune_candidate made = candidate_at(check, kernel, lists, number, (int)size);
             int earlier = 0;
             while (earlier < *count && !same_candidate(&candidates[earlier], &made)) {

@@ -15,7 +15,6 @@ void assign(checker *check, int index, ir_value *content)
         ir_value *before = target->content.ir;
         change recorded = {index, target->recorded_in, before, {before, before}, NULL};
         ARENA_PUSH(check->memory, open->changes, open->change_count, recorded);
-        check->steps += 4;
         target->recorded_in = open;
     }
     target->content = value_tile(content);
@@ -134,7 +133,7 @@ void branch_end(checker *check)
 
 void guard_begin(checker *check, ir_value *flag)
 {
-    branch *guard = checker_alloc(check, 1, sizeof *guard);
+    branch *guard = arena_alloc(check->memory, 1, sizeof *guard);
     branch_begin(check, guard, ir_build_unary(&check->builder, IR_NOT, flag->type, flag));
     guard->guarded_flag = flag;
     // Code that runs has taken no exit.

@@ -35,7 +35,7 @@ static void list_parameters(checker *check, value function, parameter_list *list
     }
     int count = ast_count(function.item->params);
     if (count > FEW) {
-        list->items = checker_alloc(check, count, sizeof(parameter));
+        list->items = arena_alloc(check->memory, count, sizeof(parameter));
     }
     for (const ast_node *param = function.item->params; param; param = param->next) {
         const char *name = param->name->text;
@@ -140,7 +140,7 @@ static value invoke(checker *check, value function, call *site, const value *giv
     parameter_list list = {site->name, few_parameters, .count = 0};
     list_parameters(check, function, &list);
     site->count = list.is_variadic && count > list.count ? count : list.count;
-    site->args = site->count > FEW ? new_values(check, site->count) : few_args;
+    site->args = site->count > FEW ? ARENA_NEW(check->memory, value, site->count) : few_args;
     if (!bind(check, &list, given, count, site)) {
         return POISON;
     }
@@ -186,7 +186,7 @@ value evaluate_call(checker *check, const ast_node *node)
     }
     value few[FEW];
     int count = ast_count(node->second);
-    value *given = count > FEW ? new_values(check, count) : few;
+    value *given = count > FEW ? ARENA_NEW(check->memory, value, count) : few;
     int position = 0;
     for (const ast_node *argument = node->second; argument; argument = argument->next) {
         given[position++] =

@@ -6,6 +6,7 @@
 void checker_start(checker *check, compilation *context, const program_scope *scope)
 {
     *check = (checker){context, &context->memory, scope, .errors_before = context->error_count};
+    check->bytes_before = context->memory.bytes;
     check->signature = ARENA_NEW(check->memory, kernel_signature, 1);
     emit_start(check);
 }

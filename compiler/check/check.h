@@ -92,7 +92,8 @@ typedef struct {
 } tune_candidate;
 
 // The product of each `@tune` in turn, without repeats. A parameter that `options` defines keeps
-// that value, and is left out of the candidates. With no `@tune`, one candidate that is empty.
+// that value, and is left out of the candidates. They may also name the hints `warps` and `stages`.
+// With no `@tune`, one candidate that is empty.
 const tune_candidate *check_tune_candidates(compilation *context, const kernel_outline *kernel,
                                             const check_options *options, int *count);
 

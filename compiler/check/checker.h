@@ -6,7 +6,9 @@
 #include "compiler/check/check.h"
 #include "compiler/check/value.h"
 
+#ifndef MAX_OPERATIONS
 #define MAX_OPERATIONS 1000000
+#endif
 #define MAX_TILE_ELEMENTS (1 << 20)
 
 // The items of a program by name. Once `declare_items` is done it is only read, so that threads
@@ -87,6 +89,7 @@ typedef struct {
     const ir_value *plain_dot;
 
     int errors_before;
+    size_t bytes_before;
     int64_t steps;
     int statement_operations; // those that define no value
     int depth, region_depth;
@@ -130,15 +133,9 @@ bool descend(checker *check, source_span span);
 void ascend(checker *check);
 bool check_tile_size(checker *check, const ir_type *type);
 bool check_rank(checker *check, source_span span, int rank);
-// Memory that counts as steps.
-void *checker_alloc(checker *check, size_t count, size_t size);
-value *new_values(checker *check, int count);
-value *copy_values(checker *check, const value *values, int count);
+void fail_too_large(checker *check, const char *detail);
 
-// scope.c
-program_scope *scope_new(compilation *context, const ast_program *program);
-// Reports those that are defined twice, and evaluates the constants.
-void declare_items(checker *check);
+// variables.c
 void frame_enter(checker *check, frame *entered, const ast_item *item, source_span call);
 void frame_leave(checker *check);
 variable *variable_at(const checker *check, int index);
@@ -146,6 +143,11 @@ int variable_declare(checker *check, const symbol *name, source_span span, value
 // -1 if the current frame has none.
 int variable_find(checker *check, const symbol *name);
 void variables_drop(checker *check, int count);
+
+// scope.c
+program_scope *scope_new(compilation *context, const ast_program *program);
+// Reports those that are defined twice, and evaluates the constants.
+void declare_items(checker *check);
 const ast_item *find_own_item(checker *check, const symbol *name);
 bool is_global(checker *check, const symbol *name);
 value look_up(checker *check, const ast_node *name);

@@ -30,8 +30,8 @@ static value check_print(checker *check, const call *site)
         return POISON;
     }
     const char *format = site->args[0].text;
-    const char **pieces = checker_alloc(check, site->count, sizeof *pieces);
-    ir_value **operands = checker_alloc(check, site->count, sizeof *operands);
+    const char **pieces = arena_alloc(check->memory, site->count, sizeof *pieces);
+    ir_value **operands = arena_alloc(check->memory, site->count, sizeof *operands);
     int count = 0;
     text_buffer piece = {.memory = check->memory};
     for (int i = 1; i < site->count; i++) {
@@ -53,7 +53,6 @@ static value check_print(checker *check, const call *site)
             }
             operands[count] = emit_value(check, shown);
             pieces[count++] = text_string(&piece);
-            check->steps += (int64_t)piece.capacity / 8;
             piece = (text_buffer){.memory = check->memory};
         }
         if (!spend(check, shown.kind == VALUE_STRING ? (int64_t)strlen(shown.text) : 1)) {
@@ -64,7 +63,6 @@ static value check_print(checker *check, const call *site)
         return fail_format(check, site, "more `{}`s than values");
     }
     pieces[count] = text_string(&piece);
-    check->steps += (int64_t)piece.capacity / 8;
     emit_statement(check, IR_PRINT, operands, count)->pieces = pieces;
     return NOTHING;
 }

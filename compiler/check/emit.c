@@ -4,9 +4,14 @@
 // Exits add levels to those that the source has.
 #define MAX_REGION_DEPTH (3 * MAX_NESTING)
 
+typedef struct {
+    ir_value *constant;
+    uint32_t hash;
+} pooled;
+
 // An open-addressed set of the kernel's constants, and of their broadcasts.
 typedef struct constant_pool {
-    ir_value **slots;
+    pooled *slots;
     int capacity, count;
     ir_inst *last;
     ir_value *truths[2];
@@ -50,21 +55,26 @@ source_span here(const checker *check)
     return check->builder.span;
 }
 
-static scalar_bits pooled_bits(const ir_value *constant)
-{
-    return (constant->type.rank ? constant->inst->operands[0] : constant)->inst->bits;
-}
-
-static ir_value **pool_slot(const constant_pool *pool, const ir_type *type, scalar_bits bits)
+static uint32_t constant_hash(const ir_type *type, scalar_bits bits)
 {
     const uint64_t mixer = 0x9E3779B97F4A7C15U;
     uint64_t hash = (bits ^ bits >> 32) * mixer + type->element;
     for (int axis = 0; axis < type->rank; axis++) {
         hash = hash * mixer + type->shape[axis];
     }
-    for (uint64_t probe = hash * mixer >> 32;; probe++) {
-        ir_value **slot = &pool->slots[probe & (pool->capacity - 1)];
-        if (!*slot || (ir_same_type(&(*slot)->type, type) && pooled_bits(*slot) == bits)) {
+    return (uint32_t)(hash * mixer >> 32);
+}
+
+// With no type, the first free slot for the hash.
+static pooled *pool_slot(const constant_pool *pool, uint32_t hash, const ir_type *type,
+                         scalar_bits bits)
+{
+    for (uint32_t probe = hash;; probe++) {
+        pooled *slot = &pool->slots[probe & (pool->capacity - 1)];
+        scalar_bits held = 0;
+        if (!slot->constant ||
+            (type && slot->hash == hash && ir_same_type(&slot->constant->type, type) &&
+             ir_is_constant(slot->constant, &held) && held == bits)) {
             return slot;
         }
     }
@@ -73,15 +83,15 @@ static ir_value **pool_slot(const constant_pool *pool, const ir_type *type, scal
 static void pool_reserve(checker *check)
 {
     constant_pool *pool = check->pool;
-    constant_pool old = *pool;
-    if (2 * (pool->count + 2) <= pool->capacity) {
+    if (4 * (pool->count + 1) <= 3 * pool->capacity) {
         return;
     }
+    constant_pool old = *pool;
     pool->capacity = old.capacity ? 4 * old.capacity : 32;
-    pool->slots = ARENA_NEW(check->memory, ir_value *, pool->capacity);
+    pool->slots = ARENA_NEW(check->memory, pooled, pool->capacity);
     for (int i = 0; i < old.capacity; i++) {
-        if (old.slots[i]) {
-            *pool_slot(pool, &old.slots[i]->type, pooled_bits(old.slots[i])) = old.slots[i];
+        if (old.slots[i].constant) {
+            *pool_slot(pool, old.slots[i].hash, NULL, 0) = old.slots[i];
         }
     }
 }
@@ -92,17 +102,19 @@ ir_value *emit_constant(checker *check, const ir_type *type, scalar_bits bits)
     ir_type scalar_type = ir_scalar_type(type->element);
     ir_value *scalar = type->rank ? emit_constant(check, &scalar_type, bits) : NULL;
     pool_reserve(check);
-    ir_value **slot = pool_slot(pool, type, bits);
-    if (!*slot) {
+    uint32_t hash = constant_hash(type, bits);
+    pooled *slot = pool_slot(pool, hash, type, bits);
+    if (!slot->constant) {
         ir_region *body = check->kernel->body;
         ir_inst *before = pool->last ? pool->last->next : body->first;
         ir_builder top = {check->kernel, body, before, here(check)};
-        *slot = scalar ? ir_build_broadcast(&top, scalar, type)
-                       : ir_build_constant(&top, type->element, bits);
-        pool->last = (*slot)->inst;
+        slot->hash = hash;
+        slot->constant = scalar ? ir_build_broadcast(&top, scalar, type)
+                                : ir_build_constant(&top, type->element, bits);
+        pool->last = slot->constant->inst;
         pool->count++;
     }
-    return *slot;
+    return slot->constant;
 }
 
 ir_value *emit_bool(checker *check, bool truth)

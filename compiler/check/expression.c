@@ -15,7 +15,7 @@ static int room_after(value list, int room, int depth)
 static value evaluate_list(checker *check, const ast_node *node)
 {
     int count = ast_count(node->first);
-    value *items = new_values(check, count);
+    value *items = ARENA_NEW(check->memory, value, count);
     value list = {.kind = VALUE_LIST, .items = items, .count = count};
     bool is_sound = true;
     for (const ast_node *item = node->first; item; item = item->next) {

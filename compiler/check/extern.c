@@ -54,7 +54,7 @@ static bool resolve_param(checker *check, const ast_node *node, extern_param *pa
 static extern_param *resolve_declaration(checker *check, const ast_item *item)
 {
     source_span use = here(check);
-    extern_param *params = checker_alloc(check, ast_count(item->params) + 1, sizeof *params);
+    extern_param *params = arena_alloc(check->memory, ast_count(item->params) + 1, sizeof *params);
     extern_param *next = params;
     bool is_sound = true;
     frame own;
@@ -83,7 +83,7 @@ static value emit_for_each_element(checker *check, ir_op op, const char *text, c
             return POISON;
         }
     }
-    ir_value **operands = checker_alloc(check, count, sizeof *operands);
+    ir_value **operands = arena_alloc(check->memory, count, sizeof *operands);
     for (int i = 0; i < count; i++) {
         operands[i] = emit_spread(check, numbers[i], &shape);
     }
@@ -166,7 +166,7 @@ static ir_argument pass_array(checker *check, const view *source, operand_list *
 static value call_for_block(checker *check, const ast_item *item, const extern_param *params,
                             const call *site)
 {
-    ir_argument *arguments = checker_alloc(check, site->count, sizeof *arguments);
+    ir_argument *arguments = arena_alloc(check->memory, site->count, sizeof *arguments);
     operand_list operands = {0};
     const ast_node *node = item->params;
     for (int i = 0; i < site->count; i++, node = node->next) {
@@ -191,7 +191,6 @@ static value call_for_block(checker *check, const ast_item *item, const extern_p
     inst->text = site->name;
     inst->arguments = arguments;
     inst->argument_count = site->count;
-    check->steps += 2 * (int64_t)operands.count;
     return item->results ? value_tile(ir_add_result(check->kernel, inst, params[site->count].type))
                          : NOTHING;
 }

@@ -9,7 +9,6 @@ void check_return(checker *check, const ast_node *statement)
     evaluate_values(check, statement->first, &site.values, &site.count);
     site.region = check->builder.region;
     if (current->item->kind != ITEM_KERNEL) {
-        check->steps += 4;
         ARENA_PUSH(check->memory, current->sites, current->site_count, site);
     } else if (site.count) {
         fail(check, statement->span, "a kernel returns no value");
@@ -84,7 +83,7 @@ static ir_value *thread_region(thread *way, ir_region *region, ir_inst *first, i
 // The common type and shape of one result. False after reporting an error.
 static bool join_types(checker *check, const frame *callee, int index, ir_type *type)
 {
-    value *numbers = new_values(check, callee->site_count);
+    value *numbers = ARENA_NEW(check->memory, value, callee->site_count);
     for (int i = 0; i < callee->site_count; i++) {
         numbers[i] = callee->sites[i].values[index];
         focus(check, callee->sites[i].span);
@@ -142,7 +141,7 @@ static value collect_results(checker *check, const frame *callee, ir_inst *start
     if (callee->site_count == 1 && first->region == region) {
         return value_results(first->values, first->count);
     }
-    value *results = new_values(check, first->count);
+    value *results = ARENA_NEW(check->memory, value, first->count);
     for (int i = 0; i < first->count; i++) {
         thread way = {check, first, first + callee->site_count, i, .type = {.rank = 0}};
         if (!spend(check, 1) || !join_types(check, callee, i, &way.type)) {
@@ -180,7 +179,7 @@ static bool may_enter(checker *check, const ast_item *item, const call *site)
         report_help(check->context, "every call is inlined: use a loop");
         return false;
     }
-    if (check->frame->depth >= MAX_NESTING && item->module->file->origin != SOURCE_LIBRARY) {
+    if (check->frame->depth >= MAX_NESTING && !is_library(item->module)) {
         fail(check, site->span, "calls are nested too deeply: the limit is %d levels", MAX_NESTING);
         check->has_stopped = true;
     }

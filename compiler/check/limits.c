@@ -1,23 +1,34 @@
 // The limits that keep the time, memory and stack of any check bounded.
 #include "compiler/check/checker.h"
 
-// Work at compile time that emits nothing is bounded too. A step is one expression or statement.
+// Work that emits nothing is bounded too. A step is one expression or statement.
 #define MAX_STEPS (10 * (int64_t)MAX_OPERATIONS)
-#define BYTES_PER_STEP 16
+// Of the syntax trees and one kernel's check together.
+#define MAX_BYTES (420 * (size_t)MAX_OPERATIONS + 2 * MAX_SOURCE_BYTES)
 // Of expressions, blocks and calls together.
 #define MAX_DEPTH 1500
+
+void fail_too_large(checker *check, const char *detail)
+{
+    fail(check, here(check),
+         "the kernel is too large: the limit is 1,000,000 operations after inlining and "
+         "unrolling%s",
+         detail);
+    report_help(check->context, "a `for` without `@unroll` is compiled only once");
+    check->has_stopped = true;
+}
 
 bool spend(checker *check, int64_t steps)
 {
     check->steps += steps;
-    bool has_too_many = check->kernel->value_count + check->statement_operations > MAX_OPERATIONS;
-    if (!check->has_stopped && (has_too_many || check->steps > MAX_STEPS)) {
-        fail(check, here(check),
-             "the kernel is too large: the limit is 1,000,000 operations after inlining and "
-             "unrolling%s",
-             has_too_many ? "" : ", and ten times as many steps at compile time");
-        report_help(check->context, "a `for` without `@unroll` is compiled only once");
-        check->has_stopped = true;
+    if (check->has_stopped) {
+        return false;
+    }
+    size_t bytes = check->scope->program->bytes + check->memory->bytes - check->bytes_before;
+    if (check->kernel->value_count + check->statement_operations > MAX_OPERATIONS) {
+        fail_too_large(check, "");
+    } else if (check->steps > MAX_STEPS || bytes > MAX_BYTES) {
+        fail_too_large(check, ", and checking it is more work than that");
     }
     return !check->has_stopped;
 }
@@ -52,26 +63,6 @@ bool check_tile_size(checker *check, const ir_type *type)
         report_help(check->context, "use smaller tiles, and a loop or more blocks");
     }
     return elements <= MAX_TILE_ELEMENTS;
-}
-
-void *checker_alloc(checker *check, size_t count, size_t size)
-{
-    check->steps += (int64_t)(count * size / BYTES_PER_STEP);
-    return arena_alloc(check->memory, count, size);
-}
-
-value *new_values(checker *check, int count)
-{
-    return checker_alloc(check, count, sizeof(value));
-}
-
-value *copy_values(checker *check, const value *values, int count)
-{
-    value *copy = new_values(check, count);
-    for (int i = 0; i < count; i++) {
-        copy[i] = values[i];
-    }
-    return copy;
 }
 
 bool check_rank(checker *check, source_span span, int rank)

@@ -43,7 +43,7 @@ value evaluate_logic(checker *check, value left, ast_operator op, source_span sp
                      const ast_node *right_node)
 {
     bool is_or = op == OPERATOR_OR;
-    ir_region *aside = checker_alloc(check, 1, sizeof *aside);
+    ir_region *aside = arena_alloc(check->memory, 1, sizeof *aside);
     ir_region *outer = region_enter(check, aside);
     value right = evaluate(check, right_node);
     region_leave(check, outer);

@@ -1,6 +1,9 @@
 // Loops. A `for` that nothing leaves early is an IR_FOR; any other loop is an IR_LOOP.
 #include "compiler/check/checker.h"
 
+// What an iteration of `@unroll` costs beside its body.
+#define ITERATION_STEPS 2
+
 typedef struct {
     loop_state state;
     ir_inst *inst;
@@ -321,6 +324,10 @@ static void check_unrolled(checker *check, const ast_node *statement, const rang
         !expect_constant_int(check, bounds->step, what, &step)) {
         return;
     }
+    if (step && ((exact_int)stop - start) / step > MAX_OPERATIONS) {
+        fail_too_large(check, "");
+        return;
+    }
     int errors_before = check->context->error_count;
     loop_state state;
     state_enter(check, &state);
@@ -329,7 +336,7 @@ static void check_unrolled(checker *check, const ast_node *statement, const rang
         ir_value *stopped = flag_value(check, state.stopped);
         bool is_guarded = stopped != emit_bool(check, false);
         if (stopped == emit_bool(check, true) || check->context->error_count > errors_before ||
-            !spend(check, 1)) {
+            !spend(check, ITERATION_STEPS)) {
             break;
         }
         if (is_guarded) {

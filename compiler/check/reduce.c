@@ -48,11 +48,12 @@ static bool yield_combined(checker *check, ir_region *region, value results, con
     if (given != count) {
         return false;
     }
-    ir_value **operands = checker_alloc(check, count, sizeof *operands);
+    const char *what = arena_printf(check->memory, "%s(...)", name);
+    ir_value **operands = arena_alloc(check->memory, count, sizeof *operands);
     for (int i = 0; i < count; i++) {
         value item = items[i];
         item.span = here(check);
-        item = convert_assigned(check, item, &region->params[i]->type, "the combined element");
+        item = convert_assigned(check, item, &region->params[i]->type, what);
         if (is_poison(item)) {
             return false;
         }
@@ -66,7 +67,7 @@ static bool add_combiner(checker *check, ir_inst *inst, combiner how)
 {
     int count = inst->operand_count;
     ir_region *region = ir_add_region(check->kernel, inst);
-    value *params = new_values(check, 2 * count);
+    value *params = ARENA_NEW(check->memory, value, 2 * count);
     for (int i = 0; i < 2 * count; i++) {
         ir_type type = ir_scalar_type(inst->operands[i % count]->type.element);
         params[i] = value_tile(ir_add_param(check->kernel, region, type));
@@ -91,7 +92,7 @@ typedef struct {
 static ir_inst *emit_combining(checker *check, ir_op op, const operand_set *set, combiner how,
                                const ir_type *result)
 {
-    ir_value **operands = checker_alloc(check, set->count, sizeof *operands);
+    ir_value **operands = arena_alloc(check->memory, set->count, sizeof *operands);
     for (int i = 0; i < set->count; i++) {
         operands[i] = emit_spread(check, set->tiles[i], &set->shape);
     }
@@ -293,7 +294,7 @@ static value check_custom(checker *check, const call *site)
         return fail_expected(check, given, "at least one tile");
     }
     operand_set set = {.count = is_list ? given.count : 1};
-    set.tiles = copy_values(check, is_list ? given.items : &given, set.count);
+    set.tiles = arena_copy(check->memory, is_list ? given.items : &given, set.count, sizeof(value));
     for (int i = 0; i < set.count; i++) {
         set.tiles[i] = settle(check, set.tiles[i]);
         if (is_poison(set.tiles[i]) || !broadcast_with(check, &set.shape, set.tiles[i])) {

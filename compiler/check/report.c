@@ -27,22 +27,21 @@ static void note_calls(checker *check)
     int shown_count = 0;
     for (const frame *shown = check->frame; shown; shown = shown->caller) {
         const char *name = shown->item->name->text;
-        bool is_library = shown->item->module->file->origin == SOURCE_LIBRARY;
         source_span nowhere = {0};
         if (shown->item->kind == ITEM_KERNEL) {
             if (shown->param_count) {
-                report_note(context, nowhere, "in kernel `%s`%s", name,
-                            parameter_values(check, shown));
+                report_context(context, nowhere, "in kernel `%s`%s", name,
+                               parameter_values(check, shown));
             }
-        } else if (is_library) {
+        } else if (is_library(shown->item->module)) {
             if (shown->call.start == check->library_call.start && name[0] != '_') {
-                report_note(context, nowhere, "in the standard library's `%s`%s", name,
-                            parameter_values(check, shown));
+                report_context(context, nowhere, "in the standard library's `%s`%s", name,
+                               parameter_values(check, shown));
             }
         } else if (shown->call.start && shown_count++ < MAX_SHOWN_CALLS) {
-            report_note(context, shown->call, "in `%s`, %s here%s", name,
-                        shown->item->kind == ITEM_CONST ? "used" : "called",
-                        parameter_values(check, shown));
+            report_context(context, shown->call, "in `%s`, %s here%s", name,
+                           shown->item->kind == ITEM_CONST ? "used" : "called",
+                           parameter_values(check, shown));
         }
     }
 }

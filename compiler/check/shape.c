@@ -66,7 +66,7 @@ static value check_shape(checker *check, const call *site)
         bool is_sound = expect_axis(check, site->args[1], rank, &axis);
         return is_sound ? extent_of(check, site->args[0], axis) : POISON;
     }
-    value *extents = new_values(check, rank);
+    value *extents = ARENA_NEW(check->memory, value, rank);
     for (axis = 0; axis < rank; axis++) {
         extents[axis] = extent_of(check, site->args[0], axis);
         extents[axis].span = site->span;
@@ -124,7 +124,7 @@ static value infer_extent(checker *check, value list, int64_t elements)
         return fail(check, list.span, "cannot reshape %lld elements to %s", (long long)elements,
                     value_text(check->memory, list));
     }
-    value *items = new_values(check, list.count);
+    value *items = ARENA_NEW(check->memory, value, list.count);
     for (int i = 0; i < list.count; i++) {
         items[i] = i == open ? value_integer(elements / known) : list.items[i];
     }
@@ -270,7 +270,7 @@ static value check_join(checker *check, const call *site)
     if (list.kind != VALUE_LIST || !list.count) {
         return fail_expected(check, list, "a list of tiles, such as `[a, b]`");
     }
-    value *parts = copy_values(check, list.items, list.count);
+    value *parts = arena_copy(check->memory, list.items, list.count, sizeof(value));
     if (!promote(check, site->name, PROMOTE_STORAGE, parts, list.count)) {
         return POISON;
     }
@@ -285,7 +285,7 @@ static value check_join(checker *check, const call *site)
         !join_shapes(check, site, parts, axis, &joined)) {
         return POISON;
     }
-    ir_value **operands = checker_alloc(check, list.count, sizeof *operands);
+    ir_value **operands = arena_alloc(check->memory, list.count, sizeof *operands);
     for (int i = 0; i < list.count; i++) {
         ir_type type = stacks ? with_new_axis(type_of(parts[i]), axis) : type_of(parts[i]);
         operands[i] = emit_reshape(check, emit_value(check, parts[i]), &type);
@@ -341,7 +341,7 @@ static value check_around(checker *check, const call *site)
     if (is_poison(tile) || !expect_axis(check, site->args[1], type.rank, &axis)) {
         return POISON;
     }
-    value *parts = new_values(check, 3);
+    value *parts = ARENA_NEW(check->memory, value, 3);
     parts[0] = parts[1] = parts[2] = value_integer(1);
     for (int other = 0; other < type.rank; other++) {
         parts[(other >= axis) + (other > axis)].integer *= type.shape[other];

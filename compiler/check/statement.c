@@ -4,13 +4,13 @@
 void evaluate_values(checker *check, const ast_node *list, value **values, int *count)
 {
     *count = ast_count(list);
-    *values = new_values(check, *count);
+    *values = ARENA_NEW(check->memory, value, *count);
     if (*count == 1) {
         value results = evaluate_results(check, list);
         **values = results;
         if (results.kind == VALUE_RESULTS) {
             *count = results.count;
-            *values = copy_values(check, results.items, results.count);
+            *values = arena_copy(check->memory, results.items, results.count, sizeof(value));
         }
         return;
     }
@@ -150,7 +150,7 @@ static void check_assignment(checker *check, const ast_node *statement)
 {
     int count = ast_count(statement->first);
     value one_place;
-    value *places = count == 1 ? &one_place : new_values(check, count);
+    value *places = count == 1 ? &one_place : ARENA_NEW(check->memory, value, count);
     int index = 0;
     for (const ast_node *target = statement->first; target; target = target->next) {
         places[index++] = evaluate_target(check, target);

@@ -4,7 +4,7 @@
 int evaluate_subscripts(checker *check, const ast_node *list, subscript **subscripts)
 {
     int count = ast_count(list);
-    subscript *next = *subscripts = checker_alloc(check, count, sizeof(subscript));
+    subscript *next = *subscripts = arena_alloc(check->memory, count, sizeof(subscript));
     bool is_sound = true;
     for (const ast_node *node = list; node; node = node->next, next++) {
         next->is_slice = node->kind == AST_SLICE;
@@ -88,7 +88,7 @@ static value subscript_list(checker *check, value list, const subscript *subscri
     if (!resolve_slice(check, subscripts, list.count, &taken)) {
         return POISON;
     }
-    value *items = new_values(check, taken.count);
+    value *items = ARENA_NEW(check->memory, value, taken.count);
     for (int i = 0; i < taken.count; i++) {
         items[i] = list.items[taken.start + i * taken.step];
     }

@@ -1,69 +1,9 @@
 // Making, classifying and naming values.
 #include "compiler/check/checker.h"
 
-value value_integer(exact_int integer)
-{
-    return (value){.kind = VALUE_INTEGER, .type = TILE_I64, .integer = integer};
-}
-
-value value_real(double real)
-{
-    return (value){.kind = VALUE_REAL, .type = TILE_F32, .real = real};
-}
-
-value value_constant(tile_dtype type, scalar_bits bits)
-{
-    return (value){.kind = VALUE_CONSTANT, .type = type, .bits = bits};
-}
-
-value value_int(int64_t number)
-{
-    return value_constant(TILE_I64, (scalar_bits)number);
-}
-
-value value_bool(bool truth)
-{
-    return value_constant(TILE_BOOL, truth);
-}
-
-value value_tile(ir_value *ir)
-{
-    return (value){.kind = VALUE_TILE, .type = ir->type.element, .ir = ir};
-}
-
-value value_type(tile_dtype type)
-{
-    return (value){.kind = VALUE_TYPE, .type = type};
-}
-
 value value_results(const value *items, int count)
 {
     return count == 1 ? items[0] : (value){.kind = VALUE_RESULTS, .items = items, .count = count};
-}
-
-bool is_poison(value operand)
-{
-    return operand.kind == VALUE_POISON;
-}
-
-bool is_untyped(value operand)
-{
-    return operand.kind == VALUE_INTEGER || operand.kind == VALUE_REAL;
-}
-
-bool is_constant_number(value operand)
-{
-    return is_untyped(operand) || operand.kind == VALUE_CONSTANT;
-}
-
-bool is_number(value operand)
-{
-    return is_constant_number(operand) || operand.kind == VALUE_TILE;
-}
-
-bool is_scalar(value operand)
-{
-    return is_constant_number(operand) || (operand.kind == VALUE_TILE && !operand.ir->type.rank);
 }
 
 bool is_compile_time(value operand)
@@ -74,21 +14,6 @@ bool is_compile_time(value operand)
         }
     }
     return operand.kind != VALUE_TILE && operand.kind != VALUE_ARRAY;
-}
-
-bool is_float(value operand)
-{
-    return is_number(operand) && dtype_is_float(operand.type);
-}
-
-bool is_integer(value operand)
-{
-    return is_number(operand) && dtype_is_integer(operand.type);
-}
-
-bool is_bool(value operand)
-{
-    return is_number(operand) && operand.type == TILE_BOOL;
 }
 
 bool get_integer(value operand, exact_int *integer)

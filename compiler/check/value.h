@@ -63,25 +63,87 @@ typedef struct view {
     view_axis along[];       // by the array's axis
 } view;
 
-value value_integer(exact_int integer);
-value value_real(double real);
-value value_constant(tile_dtype type, scalar_bits bits);
-value value_int(int64_t number); // typed
-value value_bool(bool truth);
-value value_tile(ir_value *ir);
-value value_type(tile_dtype type);
+static inline value value_integer(exact_int integer)
+{
+    return (value){.kind = VALUE_INTEGER, .type = TILE_I64, .integer = integer};
+}
+
+static inline value value_real(double real)
+{
+    return (value){.kind = VALUE_REAL, .type = TILE_F32, .real = real};
+}
+
+static inline value value_constant(tile_dtype type, scalar_bits bits)
+{
+    return (value){.kind = VALUE_CONSTANT, .type = type, .bits = bits};
+}
+
+// Typed, unlike `value_integer`.
+static inline value value_int(int64_t number)
+{
+    return value_constant(TILE_I64, (scalar_bits)number);
+}
+
+static inline value value_bool(bool truth)
+{
+    return value_constant(TILE_BOOL, truth);
+}
+
+static inline value value_tile(ir_value *ir)
+{
+    return (value){.kind = VALUE_TILE, .type = ir->type.element, .ir = ir};
+}
+
+static inline value value_type(tile_dtype type)
+{
+    return (value){.kind = VALUE_TYPE, .type = type};
+}
+
+static inline bool is_poison(value operand)
+{
+    return operand.kind == VALUE_POISON;
+}
+
+static inline bool is_untyped(value operand)
+{
+    return operand.kind == VALUE_INTEGER || operand.kind == VALUE_REAL;
+}
+
+static inline bool is_constant_number(value operand)
+{
+    return is_untyped(operand) || operand.kind == VALUE_CONSTANT;
+}
+
+// A tile or a scalar of any type, `bool` too.
+static inline bool is_number(value operand)
+{
+    return is_constant_number(operand) || operand.kind == VALUE_TILE;
+}
+
+static inline bool is_scalar(value operand)
+{
+    return is_constant_number(operand) || (operand.kind == VALUE_TILE && !operand.ir->type.rank);
+}
+
+static inline bool is_float(value operand)
+{
+    return is_number(operand) && dtype_is_float(operand.type);
+}
+
+static inline bool is_integer(value operand)
+{
+    return is_number(operand) && dtype_is_integer(operand.type);
+}
+
+static inline bool is_bool(value operand)
+{
+    return is_number(operand) && operand.type == TILE_BOOL;
+}
+
 // One item is given as itself.
 value value_results(const value *items, int count);
 
-bool is_poison(value operand);
-bool is_untyped(value operand);
-bool is_number(value operand); // a tile or scalar of any type, bool too
-bool is_scalar(value operand);
-bool is_constant_number(value operand);
 bool is_compile_time(value operand);
-bool is_float(value operand);
-bool is_integer(value operand);
-bool is_bool(value operand);
 bool get_integer(value operand, exact_int *integer); // if it is a constant one
 
 // The shape of a number, and its type once it must have one.

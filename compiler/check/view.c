@@ -6,7 +6,7 @@
 
 static view *view_new(checker *check, int array_rank)
 {
-    return checker_alloc(check, 1, sizeof(view) + array_rank * sizeof(view_axis));
+    return arena_alloc(check->memory, 1, sizeof(view) + array_rank * sizeof(view_axis));
 }
 
 static view *view_copy(checker *check, const view *source)

@@ -9,6 +9,8 @@
 #define RESERVED_BYTES 1024
 // A small buffer is not handed straight to the next one, which would cost a barrier.
 #define SMALL_BYTES 4096
+// Of scratch buffers that keep their place.
+#define MOST_LASTING 16
 
 typedef struct {
     gpu_buffer *buffer;
@@ -20,6 +22,8 @@ typedef struct {
     birth *births;
     int count;
     gpu_buffer **active; // by offset
+    gpu_buffer *lasting[MOST_LASTING];
+    int lasting_count;
 } allocator;
 
 unsigned gpu_bits_along(const layout *in, unsigned axes)
@@ -71,18 +75,32 @@ int gpu_scratch_slots(const ir_inst *inst)
     return slots;
 }
 
-static gpu_buffer *make_scratch(gpu_plan *plan, ir_inst *inst)
+// Gives the scratch if it is to be placed by its live range.
+static gpu_buffer *make_scratch(allocator *state, ir_inst *inst)
 {
+    gpu_plan *plan = state->plan;
     int slots = gpu_scratch_slots(inst);
     if (!slots) {
         return NULL;
     }
-    gpu_buffer *scratch = ARENA_NEW(plan->memory, gpu_buffer, 1);
+    gpu_note *note = gpu_note_new(plan->memory, inst);
+    note->scratch = ARENA_NEW(plan->memory, gpu_buffer, 1);
+    // A cluster's barrier fences all memory, which takes longer than a whole reduction.
+    bool is_sent = plan->entry.cluster > 1 && inst->op == IR_REDUCE && !gpu_is_in_loop(inst);
+    int sent_bytes = 0;
     for (int i = 0; i < inst->operand_count; i++) {
-        scratch->bytes += round_up(slots * dtype_bytes(inst->operands[i]->type.element), 16);
+        int element = dtype_bytes(inst->operands[i]->type.element);
+        note->scratch->bytes += round_up(slots * element, 16);
+        sent_bytes += slots * element;
+        is_sent &= element >= 4;
     }
-    gpu_note_new(plan->memory, inst)->scratch = scratch;
-    return scratch;
+    if (is_sent && sent_bytes <= SMALL_BYTES && state->lasting_count < MOST_LASTING) {
+        note->awaited_bytes = sent_bytes;
+        note->scratch->bytes += MBARRIER_BYTES;
+        state->lasting[state->lasting_count++] = note->scratch;
+        return NULL;
+    }
+    return note->scratch;
 }
 
 static void add_birth(allocator *state, gpu_buffer *buffer, int position)
@@ -98,7 +116,7 @@ static void find_births(allocator *state)
         ir_inst *inst = live.order[position];
         gpu_buffer *buffer = inst->result_count ? gpu_buffer_of(inst->results[0]) : NULL;
         if (inst->op == IR_REDUCE || inst->op == IR_SCAN) {
-            buffer = make_scratch(state->plan, inst);
+            buffer = make_scratch(state, inst);
         } else if (inst->op == IR_RING_BEGIN) {
             buffer = &inst->note->ring->storage;
         } else if (inst->op == IR_RING_END) {
@@ -157,6 +175,9 @@ static bool fits(const allocator *state, int limit)
         gpu_ring *ring = plan->rings[i];
         ring->storage.bytes = ring->stages * ring->slot_bytes;
         end = plan->producer ? place_at(&ring->storage, end) : end;
+    }
+    for (int i = 0; i < state->lasting_count; i++) {
+        end = place_at(state->lasting[i], end);
     }
     end = place_by_live_range(state, end, limit);
     for (int i = 0; i < plan->ring_count && plan->producer; i++) {

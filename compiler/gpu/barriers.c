@@ -138,6 +138,9 @@ static void visit_instruction(const gpu_plan *plan, flow *state, ir_inst *inst)
         pass_barrier(state);
         return;
     }
+    if (inst->note && inst->note->awaited_bytes) {
+        return;
+    }
     footprint touched = footprint_of(plan, inst);
     // The end of a ring only finishes the writes that began in it.
     if (inst->op != IR_RING_END) {
@@ -164,16 +167,28 @@ static void visit_region(const gpu_plan *plan, flow *state, ir_region *region)
     }
 }
 
+// A block's shared memory may be written by its cluster only once it has started. The first loads
+// need not wait for that.
+static void join_cluster(const gpu_plan *plan)
+{
+    ir_inst *first = plan->kernel->body->first;
+    while (first->next && !first->regions[0] && first->op != IR_BARRIER &&
+           !(first->result_count && gpu_buffer_of(first->results[0]))) {
+        first = first->next;
+    }
+    ir_builder builder = ir_builder_before(plan->kernel, first);
+    ir_build(&builder, IR_JOIN_CLUSTER, NULL, 0);
+}
+
 void gpu_place_barriers(gpu_plan *plan)
 {
     footprint head = {0};
     flow state = {.head = &head, .in_head = true};
-    // A block's shared memory may be written by its cluster only once it has started.
-    for (int i = 0; i < SHARED_WORDS && plan->entry.cluster > 1; i++) {
-        state.pending.shared_read[i] = UINT64_MAX;
-    }
     visit_region(plan, &state, plan->kernel->body);
     if (plan->producer && conflict_in_shared(&state.pending, &head)) {
         insert_barrier(plan, &state, plan->kernel->body->last);
+    }
+    if (plan->entry.cluster > 1) {
+        join_cluster(plan);
     }
 }

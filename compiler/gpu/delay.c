@@ -38,7 +38,9 @@ static bool find_dots(rotation *state, const ir_inst **first)
     const ir_region *body = state->loop->regions[0];
     IR_WALK (inst, body) {
         bool is_direct = inst->parent == body;
-        if (gpu_is_loop(inst) || (inst->op == IR_DOT && !(is_direct && gpu_is_wgmma(inst))) ||
+        if (gpu_is_loop(inst) ||
+            (inst->op == IR_DOT &&
+             (!is_direct || !gpu_is_wgmma(inst) || inst->note->dot->promotes)) ||
             (ir_has_flag(inst, OP_EFFECT) && inst->op != IR_RING_WAIT)) {
             return false;
         }

@@ -249,6 +249,9 @@ static void plan_dot(gpu_plan *plan, ir_inst *dot, bool chained)
     layout draft;
     if (chosen->kind == DOT_WGMMA) {
         draft = wgmma_result(type, plan->space, chained);
+        tile_dtype operand = chosen->shape->operand;
+        chosen->promotes =
+            (operand == TILE_F8E4M3 || operand == TILE_F8E5M2) && !plan->kernel->fast;
     } else if (chosen->kind == DOT_MMA) {
         draft = mma_result(type, plan->space, chosen->shape->m, chained);
         chosen->why = wgmma_obstacle(plan, dot, chosen->shape);

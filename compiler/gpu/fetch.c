@@ -2,11 +2,6 @@
 // FROM_SHARED of a RING_WAIT's buffer, and a FILL somewhere earlier brings its data.
 #include "compiler/gpu/passes.h"
 
-// Smaller loads that no dot reads directly are left to the cache.
-#define LEAST_INDIRECT_BYTES 2048
-// A fill by ordinary loads is a loop, with at most this many elements of each thread in flight.
-#define ELEMENTS_PER_ROUND 16
-
 bool gpu_can_run_ahead(const ir_inst *inst)
 {
     switch (inst->op) {
@@ -31,10 +26,10 @@ bool gpu_can_run_ahead(const ir_inst *inst)
     }
 }
 
-static bool is_fetchable(const ir_inst *inst)
+static bool is_fetchable(const ir_inst *inst, int rank)
 {
     scalar_bits pad = 0;
-    return inst->op == IR_LOAD && inst->results[0]->type.rank == 2 &&
+    return inst->op == IR_LOAD && inst->results[0]->type.rank == rank &&
            ir_is_constant(ir_access_data(inst, 0), &pad) && pad == 0;
 }
 
@@ -44,8 +39,10 @@ static gpu_fetch *fetch_of(const gpu_plan *plan, gpu_fetch **fetches, ir_inst *l
     if (!fetches[tile->id]) {
         fetches[tile->id] = ARENA_NEW(plan->memory, gpu_fetch, 1);
         fetches[tile->id]->load = load;
-        fetches[tile->id]->format =
-            shared_swizzled(&tile->type, tile->type.shape, load->note->access->fastest_axis);
+        int inner = load->note->access->fastest_axis;
+        fetches[tile->id]->format = tile->type.rank == 1
+                                        ? shared_dense(&tile->type)
+                                        : shared_swizzled(&tile->type, tile->type.shape, inner);
     }
     return fetches[tile->id];
 }
@@ -57,7 +54,7 @@ static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst 
     for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
         flipped ^= tile->inst->order[0] != 0;
     }
-    if (!tile->inst || !is_fetchable(tile->inst)) {
+    if (!tile->inst || !is_fetchable(tile->inst, 2)) {
         return;
     }
     gpu_fetch *fetch = fetch_of(plan, fetches, tile->inst);
@@ -73,18 +70,17 @@ static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst 
     fetch->first_dot = fetch->first_dot ? fetch->first_dot : dot;
 }
 
-// The other large loads of a loop with a dot would stall it just as long.
+// The other loads of a loop with a dot would stall it just as long.
 static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_region *region)
 {
     IR_FOR_EACH (inst, region) {
-        if (!is_fetchable(inst)) {
+        if (!is_fetchable(inst, 1) && !is_fetchable(inst, 2)) {
             continue;
         }
         const ir_type *type = &inst->results[0]->type;
         const gpu_access *access = inst->note->access;
         int bytes = dtype_bytes(type->element);
-        if (ir_element_count(type) * bytes >= LEAST_INDIRECT_BYTES &&
-            access->sure_vector * bytes == 16 && type->shape[access->fastest_axis] * bytes >= 32) {
+        if (access->sure_vector * bytes == 16 && type->shape[access->fastest_axis] * bytes >= 32) {
             fetch_of(plan, fetches, inst);
         }
     }
@@ -137,9 +133,12 @@ static bool has_tile_operand(const ir_inst *inst)
 }
 
 // Moves the highest register bits to the counter of a loop, as if that numbered more threads.
-static const layout *with_rounds(arena *memory, const layout *in, int outer)
+// Each round has as many elements in flight as there are registers for.
+static const layout *with_rounds(const gpu_plan *plan, const layout *in, int outer)
 {
-    while (in->register_count > ELEMENTS_PER_ROUND) {
+    int spare = plan->producer ? gpu_spare_registers(plan, 1) : 0;
+    int most = plan->warps > WARPGROUP_WARPS && spare >= 112 ? 64 : spare >= 72 ? 32 : 16;
+    while (in->register_count > most) {
         int axis = in->registers_along[outer] > 1 ? outer : 1 - outer;
         int bit = log2_ceil(in->shape[axis]) - 1;
         while (in->thread_mask[axis] >> bit & 1) {
@@ -148,7 +147,7 @@ static const layout *with_rounds(arena *memory, const layout *in, int outer)
         layout draft = *in;
         draft.threads[draft.space.bits++] = (tile_bit){axis, bit};
         draft.space.count = 1 << draft.space.bits;
-        in = layout_finish(memory, &draft);
+        in = layout_finish(plan->memory, &draft);
     }
     return in;
 }
@@ -157,7 +156,7 @@ static void fill_by_threads(gpu_plan *plan, const gpu_fetch *fetch, gpu_ring *ri
 {
     gpu_access *access = fetch->load->note->access;
     const shared_format *format = &fetch->format;
-    ir_type filled = {TILE_U8, 2, {format->filled[0], format->filled[1]}};
+    ir_type filled = {TILE_U8, format->rank, {format->filled[0], format->filled[1]}};
     thread_space space = plan->producer ? thread_space_of(WARPGROUP_THREADS) : plan->space;
     layout_wishes wishes = {format->inner, access->sure_vector, 0};
     access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
@@ -169,8 +168,8 @@ static void fill_by_threads(gpu_plan *plan, const gpu_fetch *fetch, gpu_ring *ri
     } else {
         ring->has_plain_copies = true;
     }
-    if (access->vector == 1 && !has_tile_operand(fetch->load)) {
-        access->layout = with_rounds(plan->memory, access->layout, format->outer);
+    if (access->vector == 1 && format->rank == 2 && !has_tile_operand(fetch->load)) {
+        access->layout = with_rounds(plan, access->layout, format->outer);
     }
 }
 
@@ -182,7 +181,8 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
     const char *obstacle = fetch->needs_zeros ? "TMA cannot pad a tile along K" : NULL;
     obstacle = obstacle ? obstacle : gpu_tma_obstacle(plan, load);
     if (plan->producer && !obstacle) {
-        gpu_use_tma(plan, load, format->panel_bytes / format->swizzle, format->swizzle);
+        gpu_use_tma(plan, load, format->swizzle ? format->panel_bytes / format->swizzle : 1,
+                    format->swizzle);
         ring->tma_bytes += format->bytes;
     } else {
         load->note->access->why = plan->producer ? obstacle : load->note->access->why;
@@ -196,7 +196,7 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
         ring->storage.alignment = buffer->alignment;
     }
     buffer->ring = ring;
-    buffer->offset = round_up(ring->slot_bytes, buffer->alignment);
+    buffer->offset = round_up(ring->slot_bytes, ring->storage.alignment);
     ring->slot_bytes = round_up(buffer->offset + buffer->bytes, ring->storage.alignment);
     return result;
 }
@@ -254,4 +254,5 @@ void gpu_make_rings(gpu_plan *plan)
         }
     }
     opt_dead_code(plan->kernel);
+    gpu_choose_order(plan);
 }

@@ -1,5 +1,5 @@
-// Chooses the order in which persistent blocks walk the grid, from what the producer's loops and
-// fills take from each axis of the block's number.
+// Chooses the order in which blocks take the grid, from what the loops and the fills of rings take
+// from each axis of the block's number.
 #include "compiler/gpu/passes.h"
 
 // Blocks that run together should cover about as many bytes of each operand.
@@ -23,17 +23,18 @@ static unsigned *find_grid_axes(const ir_kernel *kernel)
 
 void gpu_choose_order(gpu_plan *plan)
 {
-    const unsigned *axes = find_grid_axes(plan->producer);
+    const ir_kernel *filler = plan->producer ? plan->producer : plan->kernel;
+    const unsigned *axes = find_grid_axes(filler);
     int64_t bytes[4] = {0}; // by the set of the first two axes on which a fill depends
     bool uneven = false;
-    IR_WALK (inst, plan->producer->body) {
+    IR_WALK (inst, filler->body) {
         if (inst->op == IR_FILL) {
             bytes[axes[inst->results[0]->id] & 3] += inst->results[0]->place->format->bytes;
         } else if (inst->op == IR_FOR) {
             uneven |= (axes[inst->operands[0]->id] | axes[inst->operands[1]->id]) & 1;
         }
     }
-    if (uneven) {
+    if (uneven && plan->producer) {
         plan->order = ORDER_PAIRS;
     } else if (bytes[1] && bytes[2]) {
         plan->order = ORDER_BANDS;

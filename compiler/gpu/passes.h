@@ -15,6 +15,8 @@ void gpu_delay_dots(gpu_plan *plan);
 void gpu_place_waits(gpu_plan *plan);
 // False if the buffers do not fit; the entry then says how much they need.
 bool gpu_allocate(gpu_plan *plan);
+// With stages to spare, a loop starts its first dot before its fills, whose arithmetic then hides.
+void gpu_sink_fills(gpu_plan *plan);
 void gpu_place_barriers(gpu_plan *plan);
 void gpu_pack_blocks(gpu_plan *plan);
 
@@ -68,6 +70,7 @@ void gpu_stage_loops(gpu_plan *plan, gpu_fetch **fetches);
 void gpu_choose_order(gpu_plan *plan);
 // The registers of each thread for this many blocks on a multiprocessor.
 void gpu_share_registers(gpu_plan *plan, int blocks);
+int gpu_spare_registers(const gpu_plan *plan, int blocks);
 
 // classes.c: a table by value id of the layouts that tiles should have. `is_free` marks the tiles
 // that cost nothing to make again in any other.

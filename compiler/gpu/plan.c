@@ -68,6 +68,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
         gpu_delay_dots(plan);
         gpu_place_waits(plan);
         if (gpu_allocate(plan)) {
+            gpu_sink_fills(plan);
             gpu_place_barriers(plan);
             gpu_pack_blocks(plan);
             return plan;

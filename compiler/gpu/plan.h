@@ -5,6 +5,7 @@
 //
 //   TO_SHARED, FROM_SHARED  move a tile between the two; VIEW sees a buffer in another format.
 //   BARRIER                 orders memory among all the threads of a role.
+//   JOIN_CLUSTER            waits until the cluster's other blocks have started.
 //   DOT_WAIT                waits until at most `index` wgmma dots are in flight. It gives back its
 //                           register operands, and counts as the last reader of its buffers.
 //                           With an `index` of -1 it only keeps its operands from being delayed.
@@ -93,6 +94,9 @@ typedef enum {
 typedef struct {
     gpu_dot_kind kind;
     const mma_shape *shape;
+    // wgmma adds f8 products with fewer bits than an f32 has, so each dot starts from zero, is
+    // waited for at once, and is added to its accumulator in f32.
+    bool promotes;
     const layout *result;
     // Over the extents that the instructions read, which may be more than the tiles'.
     const layout *operands[2];
@@ -104,6 +108,9 @@ typedef struct gpu_note {
     const gpu_dot *dot;
     gpu_ring *ring;
     gpu_buffer *scratch; // written, then read after a barrier, all within the instruction
+    // If not 0, the scratch is used only once, and that barrier is an mbarrier at its end, which
+    // waits for this many bytes.
+    int awaited_bytes;
 } gpu_note;
 
 typedef enum {
@@ -130,7 +137,9 @@ typedef struct {
     kernel_entry entry;
     int warps;          // of each block, without the producer
     thread_space space; // those warps, in all the blocks of a cluster
-    int peak_words;     // an estimate of the registers that tiles need, over all threads
+    // Estimates of the registers that tiles need, over all threads: at the most, and where all of
+    // them must be held whole, across a reduction, a scan or control flow.
+    int64_t peak_words, held_words;
     gpu_ring **rings;
     int ring_count;
     gpu_buffer *staging; // for TMA stores, or NULL

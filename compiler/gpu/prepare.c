@@ -68,21 +68,6 @@ static void drop_batch(ir_builder *builder, ir_inst *dot)
     ir_add_operand(builder->kernel, reshape, result);
 }
 
-// wgmma adds f8 products with fewer bits than an f32 has, so long sums must happen outside it.
-static void accumulate_outside(ir_builder *builder, ir_inst *dot)
-{
-    ir_value *total = dot->operands[2];
-    scalar_bits bits = 0;
-    if (ir_is_constant(total, &bits) && bits == 0) {
-        return;
-    }
-    dot->operands[2] =
-        ir_build_broadcast(builder, ir_build_constant(builder, TILE_F32, 0), &total->type);
-    ir_builder after = gpu_builder_after(builder->kernel, dot);
-    ir_inst *add = ir_build(&after, IR_ADD, &total, 1);
-    ir_add_operand(builder->kernel, add, gpu_hand_over(builder->kernel, dot->results[0], add));
-}
-
 static void prepare_dot(gpu_plan *plan, ir_inst *dot)
 {
     ir_builder builder = ir_builder_before(plan->kernel, dot);
@@ -102,8 +87,6 @@ static void prepare_dot(gpu_plan *plan, ir_inst *dot)
     if (gpu_dot_kind_of(plan, dot) != DOT_WGMMA) {
         dot->operands[0] = ir_build_cast(&builder, dot->operands[0], TILE_F16);
         dot->operands[1] = ir_build_cast(&builder, dot->operands[1], TILE_F16);
-    } else if (!plan->kernel->fast) {
-        accumulate_outside(&builder, dot);
     }
 }
 

@@ -2,6 +2,9 @@
 // keep everything else. The producer runs ahead by itself, across loops and across blocks.
 #include "compiler/gpu/passes.h"
 
+// What a consumer needs besides its tiles.
+#define OTHER_REGISTERS 64
+
 // Marks the values that the producer cannot compute. It holds no tile across control flow.
 typedef struct {
     bool *blocked;
@@ -190,7 +193,6 @@ bool gpu_split_roles(gpu_plan *plan, gpu_fetch **fetches)
     keep_role(plan->kernel, false);
     plan->entry.threads += WARPGROUP_THREADS;
     gpu_share_registers(plan, 1);
-    gpu_choose_order(plan);
     return true;
 }
 
@@ -204,20 +206,44 @@ bool gpu_fills_only_by_tma(const gpu_plan *plan)
     return true;
 }
 
+static int registers_at_entry(const gpu_plan *plan, int blocks)
+{
+    return 65536 / blocks / (plan->space.count + WARPGROUP_THREADS) / 8 * 8;
+}
+
+int gpu_spare_registers(const gpu_plan *plan, int blocks)
+{
+    int consumers = plan->warps / WARPGROUP_WARPS;
+    int needed = round_up((int)(plan->peak_words / plan->space.count) + OTHER_REGISTERS, 8);
+    return registers_at_entry(plan, blocks) * (consumers + 1) - consumers * needed;
+}
+
+// One thread that starts TMA needs few. Ordinary loads go as fast as there are registers to fill.
+static int producer_share(const gpu_plan *plan, int blocks)
+{
+    int spare = gpu_spare_registers(plan, blocks);
+    int most = 88;
+    for (int i = 0; i < plan->ring_count; i++) {
+        most = plan->rings[i]->has_plain_copies ? registers_at_entry(plan, blocks) - 8 : most;
+    }
+    if (gpu_fills_only_by_tma(plan)) {
+        return 24;
+    }
+    return spare < 56 ? 56 : spare < most ? spare : most;
+}
+
 void gpu_share_registers(gpu_plan *plan, int blocks)
 {
     int consumers = plan->warps / WARPGROUP_WARPS;
-    int each = 65536 / blocks / plan->entry.threads / 8 * 8;
+    int each = registers_at_entry(plan, blocks);
     plan->entry.persistent_blocks = blocks;
     if (each > 255) {
         plan->entry_registers = plan->producer_registers = 0;
         plan->consumer_registers = 248;
         return;
     }
-    // A producer that only starts TMA needs few; one that copies gets what the consumers can spare.
-    int spare = each * (consumers + 1) - consumers * (plan->peak_words / plan->space.count + 64);
-    int producer = gpu_fills_only_by_tma(plan) ? 24 : spare >= 88 ? 88 : 56;
+    int pool = each * (consumers + 1);
     plan->entry_registers = each;
-    plan->consumer_registers = (each * (consumers + 1) - producer) / consumers / 8 * 8;
-    plan->producer_registers = each * (consumers + 1) - consumers * plan->consumer_registers;
+    plan->consumer_registers = (pool - producer_share(plan, blocks)) / consumers / 8 * 8;
+    plan->producer_registers = pool - consumers * plan->consumer_registers;
 }

@@ -188,3 +188,27 @@ void gpu_stage_loops(gpu_plan *plan, gpu_fetch **fetches)
         }
     }
 }
+
+void gpu_sink_fills(gpu_plan *plan)
+{
+    IR_WALK (wait, plan->kernel->body) {
+        if (plan->producer || wait->op != IR_RING_WAIT || wait->note->ring->stages < 3) {
+            continue;
+        }
+        ir_inst *dot = wait;
+        while (dot && dot->op != IR_DOT && !gpu_is_loop(dot)) {
+            dot = dot->next;
+        }
+        if (!dot || dot->op != IR_DOT) {
+            continue;
+        }
+        ir_builder after = gpu_builder_after(plan->kernel, dot);
+        for (ir_inst *inst = wait, *next = wait->next; inst != dot;
+             inst = next, next = next->next) {
+            if (inst->op == IR_FILL || inst->op == IR_RING_COMMIT) {
+                ir_remove(inst);
+                ir_insert(&after, inst);
+            }
+        }
+    }
+}

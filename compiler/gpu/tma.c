@@ -26,8 +26,10 @@ const char *gpu_tma_obstacle(const gpu_plan *plan, const ir_inst *inst)
         mapped += access->tile_axis[axis] >= 0 && ir_access_position(inst, axis)->type.rank == 0;
         mapped -= ir_access_position(inst, axis)->type.rank > 0;
     }
-    if (type->rank != 2 || mapped != 2 || !ir_is_constant(ir_access_mask(inst), &mask) || !mask) {
-        return "TMA moves only whole matrices, with no indices or mask";
+    bool is_boxed = type->rank == 2 || (type->rank == 1 && type->shape[0] <= MOST_BOX_ROWS);
+    if (!is_boxed || mapped != type->rank || !ir_is_constant(ir_access_mask(inst), &mask) ||
+        !mask) {
+        return "TMA moves only matrices and short vectors, with no indices or mask";
     }
     if (access->sliced) {
         return "TMA does not know the bounds of a slice";
@@ -56,7 +58,8 @@ void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
 
     tensor_map_recipe map = {.param = access->param, .rank = 1, .swizzle_bytes = swizzle};
     map.axes[0] = relied->unit_axis;
-    map.box[0] = swizzle / dtype_bytes(ir_access_type(inst)->element);
+    const ir_type *type = ir_access_type(inst);
+    map.box[0] = swizzle ? swizzle / dtype_bytes(type->element) : type->shape[0];
     for (int axis = access->rank - 1; axis >= 0; axis--) {
         if (axis != relied->unit_axis) {
             map.axes[map.rank] = axis;

@@ -205,7 +205,9 @@ static void place_waits(const waiter *state, ir_region *region)
 {
     flights list = {0};
     IR_FOR_EACH (inst, region) {
-        if (gpu_is_wgmma(inst)) {
+        if (gpu_is_wgmma(inst) && inst->note->dot->promotes) {
+            retire(state, inst, &list, list.count);
+        } else if (gpu_is_wgmma(inst)) {
             start_dot(state, inst, &list);
         } else if (inst->op != IR_YIELD) {
             retire(state, inst, &list, needed_by(&list, inst, inst->operand_count));

@@ -7,7 +7,7 @@
 #define MOST_ELEMENTS 256
 #define PACKED_WARPS 4
 // Words of tiles for each thread: with many blocks on a multiprocessor, and with one.
-#define LIGHT_WORDS 64
+#define LIGHT_WORDS 72
 #define HEAVY_WORDS 200
 
 typedef struct {
@@ -54,7 +54,7 @@ static void weigh(const live_ranges *live, const bool *weightless, ir_value *con
     }
 }
 
-static int estimate_peak_words(const gpu_plan *plan)
+static void estimate_words(gpu_plan *plan)
 {
     live_ranges live = gpu_live_ranges(plan->kernel);
     const bool *weightless = find_weightless(plan, &live);
@@ -68,12 +68,14 @@ static int estimate_peak_words(const gpu_plan *plan)
         }
     }
     int64_t words = 0;
-    int64_t peak = 0;
     for (int position = 0; position < live.count; position++) {
+        const ir_inst *inst = live.order[position];
         words += changes[position];
-        peak = words > peak ? words : peak;
+        plan->peak_words = words > plan->peak_words ? words : plan->peak_words;
+        if (inst->regions[0] && words > plan->held_words) {
+            plan->held_words = words;
+        }
     }
-    return peak > INT32_MAX ? INT32_MAX : (int)peak;
 }
 
 static bool is_larger(const ir_value *a, const ir_value *b)
@@ -166,11 +168,35 @@ static void refuse(const gpu_plan *plan, const ir_value *tile, int64_t most)
     report_help(context, "use a smaller tile, and loop over the tiles or launch more blocks");
 }
 
+static bool is_crowded(const gpu_plan *plan, int64_t elements, int warps)
+{
+    int64_t threads = (int64_t)WARP_SIZE * warps;
+    return elements > (plan->held_words > LIGHT_WORDS * threads ? 32 : LIGHT_WORDS) * threads;
+}
+
+// Spreads tiles that would leave room for few blocks on a multiprocessor, or would spill.
+static void spread_tiles(const gpu_plan *plan, int64_t elements, int most_cluster, int *warps,
+                         int *cluster)
+{
+    bool has_hint = plan->kernel->warps_hint > 0;
+    if (!has_hint && is_crowded(plan, elements, *warps) &&
+        !is_crowded(plan, elements, 2 * *warps)) {
+        *warps *= 2;
+    }
+    while (*warps >= 8 && *cluster < most_cluster &&
+           is_crowded(plan, elements, *warps * *cluster)) {
+        *cluster *= 2;
+    }
+    while (!has_hint && *warps < MOST_WARPS && is_crowded(plan, elements, *warps * *cluster)) {
+        *warps *= 2;
+    }
+}
+
 bool gpu_choose_warps(gpu_plan *plan)
 {
     demands found = find_demands(plan);
     int64_t elements = found.largest ? ir_element_count(&found.largest->type) : 1;
-    plan->peak_words = estimate_peak_words(plan);
+    estimate_words(plan);
     int hint = plan->kernel->warps_hint;
     int warps = hint > 0    ? warps_from_hint(hint, &found)
                 : found.dot ? warps_for_dot(plan, &found)
@@ -180,23 +206,18 @@ bool gpu_choose_warps(gpu_plan *plan)
     bool can_cluster = plan->options->target->hopper && !found.needs_one_block &&
                        (plan->thrift == THRIFT_NONE || elements > MOST_ELEMENTS * 1024);
     int most_cluster = can_cluster ? MOST_CLUSTER : 1;
-    int most_warps = found.has_wgmma && warps <= 8 ? 8 : found.has_wgmma ? warps : MOST_WARPS;
+    int most_warps = found.has_wgmma ? 8 : MOST_WARPS;
     int cluster = 1;
-    for (;;) {
-        int64_t threads = (int64_t)WARP_SIZE * warps * cluster;
-        bool is_crowded = hint <= 0 && !found.dot && plan->peak_words > LIGHT_WORDS * threads &&
-                          elements > 32 * threads;
-        if (!is_crowded && elements <= MOST_ELEMENTS * threads) {
-            break;
-        }
-        if (warps >= 8 && cluster < most_cluster) {
-            cluster *= 2;
-        } else if (warps < most_warps) {
+    if (!found.dot) {
+        spread_tiles(plan, elements, most_cluster, &warps, &cluster);
+    }
+    while (elements > (int64_t)MOST_ELEMENTS * WARP_SIZE * warps * cluster) {
+        if (warps < most_warps) {
             warps *= 2;
-        } else if (elements <= MOST_ELEMENTS * threads) {
-            break;
+        } else if (cluster < most_cluster) {
+            cluster *= 2;
         } else {
-            refuse(plan, found.largest, MOST_ELEMENTS * threads);
+            refuse(plan, found.largest, (int64_t)MOST_ELEMENTS * WARP_SIZE * warps * cluster);
             return false;
         }
     }

@@ -117,6 +117,7 @@ enum {
     X(FROM_SHARED, "from_shared", 1, 0) \
     X(VIEW, "view", 1, 0) \
     X(BARRIER, "barrier", 0, OP_EFFECT) \
+    X(JOIN_CLUSTER, "join_cluster", 0, OP_EFFECT) \
     X(DOT_WAIT, "dot_wait", -1, OP_EFFECT) \
     X(FILL, "fill", -1, OP_ACCESS | OP_READS | OP_EFFECT) \
     X(RING_BEGIN, "ring_begin", 0, OP_EFFECT) \

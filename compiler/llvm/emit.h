@@ -136,6 +136,9 @@ void emit_ptx_to(emitter *e, ptx_results results, const char *format, ...);
 void emit_barrier(emitter *e);
 void emit_warp_barrier(emitter *e);
 void emit_proxy_fence(emitter *e);
+void emit_wait_for_phase(emitter *e, LLVMValueRef barrier, LLVMValueRef phase);
+// The address of the same place in another block of the cluster.
+LLVMValueRef emit_remote_address(emitter *e, LLVMValueRef local, int rank);
 LLVMValueRef emit_shuffle_xor(emitter *e, LLVMValueRef value, int lanes);
 
 // emit_words.c: neighbouring elements as the words that memory instructions take.
@@ -248,6 +251,7 @@ void emit_atomic(emitter *e, const ir_inst *inst);
 void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMValueRef barrier);
 void emit_tma_store(emitter *e, const ir_inst *inst);
 void emit_reduce(emitter *e, const ir_inst *inst);
+void emit_cluster_setup(emitter *e);
 void emit_scan(emitter *e, const ir_inst *inst);
 void emit_mma(emitter *e, const ir_inst *dot);
 void emit_wgmma(emitter *e, const ir_inst *dot);

@@ -161,20 +161,20 @@ static void copy_asynchronously(emitter *e, const array_site *source, const shar
     const gpu_access *access = source->inst->note->access;
     const layout *in = source->where.layout;
     int bytes = access->vector * target->format->element_bytes;
+    llvm_require_ptx(e->unit, 75);
     LLVMValueRef is_owner = emit_is_first(e, in->copy_mask);
     vector_list list = emit_find_vectors(e, source, access->vector);
     for (int i = 0; i < list.count; i++) {
         coordinates part = list.items[i].part;
-        // The bytes that are not read are written as zeros.
-        LLVMValueRef read =
-            emit_select(e, emit_array_guard(e, source, &part), emit_i32(e, bytes), emit_i32(e, 0));
+        // A source that is ignored is written as zeros.
+        LLVMValueRef ignored = LLVMBuildNot(e->builder, emit_array_guard(e, source, &part), "");
         LLVMValueRef guard =
             emit_and(e, is_owner, emit_is_within(e, &source->where, &part, in->shape));
         address from = emit_array_address(e, source, &part);
         address to = emit_shared_address(e, target, &part);
         emit_ptx(e, "%gcp.async.%s.shared.global [%v+%d], [%v+%d], %d, %v;", guard,
                  bytes == 16 ? "cg" : "ca", to.base, (int)to.offset, from.base, (int)from.offset,
-                 bytes, read);
+                 bytes, ignored);
     }
 }
 

@@ -86,12 +86,63 @@ static address slot_address(const combiner *state, int operand, int row, LLVMVal
     return at;
 }
 
+static LLVMValueRef barrier_of(emitter *e, const gpu_note *note)
+{
+    return emit_plus(e, emit_buffer_address(e, note->scratch),
+                     note->scratch->bytes - MBARRIER_BYTES);
+}
+
+static void send(const combiner *state, LLVMValueRef guard, address at, words packed)
+{
+    emitter *e = state->e;
+    llvm_require_ptx(e->unit, 81);
+    branch sends = emit_if(e, guard);
+    for (int rank = 0; rank < e->plan->entry.cluster; rank++) {
+        LLVMValueRef slot = emit_remote_address(e, emit_plus(e, at.base, at.offset), rank);
+        LLVMValueRef barrier = emit_remote_address(e, barrier_of(e, state->inst->note), rank);
+        emit_ptx(e, "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes%s [%v], %v, [%v];",
+                 packed.suffix, slot, packed.values[0], barrier);
+    }
+    emit_end_if(e, &sends, NULL, NULL, 0);
+}
+
 void combine_write(const combiner *state, int row, LLVMValueRef guard, tuple value)
 {
     for (int i = 0; i < state->inst->operand_count; i++) {
-        emit_write_shared(state->e, guard, slot_address(state, i, row, state->e->thread),
-                          state->inst->operands[i]->type.element, &value[i], 1);
+        address at = slot_address(state, i, row, state->e->thread);
+        tile_dtype type = state->inst->operands[i]->type.element;
+        if (state->inst->note->awaited_bytes) {
+            send(state, guard, at, emit_pack(state->e, type, &value[i], 1));
+        } else {
+            emit_write_shared(state->e, guard, at, type, &value[i], 1);
+        }
     }
+}
+
+void combine_wait(const combiner *state)
+{
+    emitter *e = state->e;
+    if (state->inst->note->awaited_bytes) {
+        emit_wait_for_phase(e, barrier_of(e, state->inst->note), emit_i32(e, 0));
+    } else {
+        emit_barrier(e);
+    }
+}
+
+void emit_cluster_setup(emitter *e)
+{
+    branch first = emit_if(e, emit_compare(e, LLVMIntEQ, e->thread, 0));
+    IR_WALK (inst, e->plan->kernel->body) {
+        if (inst->op == IR_REDUCE && inst->note && inst->note->awaited_bytes) {
+            LLVMValueRef barrier = barrier_of(e, inst->note);
+            emit_ptx(e, "mbarrier.init.shared::cta.b64 [%v], 1;", barrier);
+            emit_ptx(e, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%v], %d;", barrier,
+                     inst->note->awaited_bytes);
+        }
+    }
+    emit_ptx(e, "fence.mbarrier_init.release.cluster;");
+    emit_end_if(e, &first, NULL, NULL, 0);
+    emit_ptx(e, "barrier.cluster.arrive.relaxed.aligned;");
 }
 
 tuple combine_read(const combiner *state, int row, LLVMValueRef thread)

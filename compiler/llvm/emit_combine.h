@@ -23,6 +23,8 @@ tuple combine_shuffle(const combiner *state, tuple value, int lane_bit);
 
 // Scratch has a slot for each `row` and each distinct thread.
 void combine_write(const combiner *state, int row, LLVMValueRef guard, tuple value);
+// Waits until all that was written can be read.
+void combine_wait(const combiner *state);
 // Zeros from a thread that does not exist.
 tuple combine_read(const combiner *state, int row, LLVMValueRef thread);
 

@@ -187,6 +187,7 @@ static void run_one_block(emitter *e)
     LLVMValueRef number = special_register(e, "ctaid.x");
     int cluster = e->plan->entry.cluster;
     if (cluster > 1) {
+        emit_cluster_setup(e);
         LLVMValueRef rank = special_register(e, "cluster.ctarank");
         e->thread = emit_add(e, e->thread, emit_times(e, rank, e->plan->entry.threads));
         number = LLVMBuildUDiv(e->builder, number, emit_i32(e, cluster), "");
@@ -201,7 +202,8 @@ static void run_one_block(emitter *e)
     branch running = emit_if(e, exists);
     // A short block would feel the divisions, and a grid of one axis needs none.
     LLVMValueRef in_first_row[] = {number, emit_i32(e, 0), emit_i32(e, 0)};
-    branch beyond = emit_if(e, LLVMBuildICmp(e->builder, LLVMIntUGE, number, e->grid[0], ""));
+    LLVMValueRef is_beyond = LLVMBuildICmp(e->builder, LLVMIntUGE, number, e->grid[0], "");
+    branch beyond = emit_if(e, e->plan->order == ORDER_PLAIN ? is_beyond : emit_true(e));
     emit_ptx_to(e, (ptx_results){&number, 1, NULL}, "");
     place_block(e, number, e->block);
     emit_end_if(e, &beyond, e->block, in_first_row, 3);

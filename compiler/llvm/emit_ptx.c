@@ -163,6 +163,22 @@ void emit_proxy_fence(emitter *e)
     emit_ptx(e, "fence.proxy.async.shared::cta;");
 }
 
+void emit_wait_for_phase(emitter *e, LLVMValueRef barrier, LLVMValueRef phase)
+{
+    emit_ptx(e,
+             "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%v], %v; "
+             "@!done bra again; }",
+             barrier, phase);
+}
+
+LLVMValueRef emit_remote_address(emitter *e, LLVMValueRef local, int rank)
+{
+    LLVMValueRef remote = NULL;
+    emit_ptx_to(e, (ptx_results){&remote, 1, e->i32}, "mapa.shared::cluster.u32 %o, %v, %d;", local,
+                rank);
+    return remote;
+}
+
 static LLVMValueRef shuffle_word(emitter *e, LLVMValueRef word, int lanes)
 {
     LLVMValueRef arguments[] = {emit_i32(e, -1), word, emit_i32(e, lanes), emit_i32(e, 31)};

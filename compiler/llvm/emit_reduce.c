@@ -121,7 +121,7 @@ static void reduce_warps(const combiner *state, tuple *partials, int count, unsi
     for (int i = 0; i < count; i++) {
         combine_write(state, i, is_owner, partials[i]);
     }
-    emit_barrier(e);
+    combine_wait(state);
 
     unsigned in_registers = crossed & ~done;
     int stands_for[LANE_BITS] = {0};

@@ -195,8 +195,11 @@ static void emit_dot(emitter *e, const ir_inst *inst)
 
 static void emit_barrier_op(emitter *e, const ir_inst *inst)
 {
-    (void)inst;
-    emit_barrier(e);
+    if (inst->op == IR_JOIN_CLUSTER) {
+        emit_ptx(e, "barrier.cluster.wait.aligned;");
+    } else {
+        emit_barrier(e);
+    }
 }
 
 // Those left out are elementwise, but for the yield, which its owner reads.
@@ -229,6 +232,7 @@ static void (*const emitters[IR_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_FROM_SHARED] = emit_from_shared,
     [IR_VIEW] = emit_leaf,
     [IR_BARRIER] = emit_barrier_op,
+    [IR_JOIN_CLUSTER] = emit_barrier_op,
     [IR_DOT_WAIT] = emit_dot_wait,
     [IR_FILL] = emit_ring_op,
     [IR_RING_BEGIN] = emit_ring_op,

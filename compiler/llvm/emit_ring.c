@@ -42,14 +42,6 @@ static LLVMValueRef buffer_in(emitter *e, const gpu_buffer *buffer, const ring_c
     return emit_add(e, first, emit_times(e, value_of(e, cursor->slot), ring->slot_bytes));
 }
 
-static void wait_for_phase(emitter *e, LLVMValueRef barrier, LLVMValueRef phase)
-{
-    emit_ptx(e,
-             "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%v], %v; "
-             "@!done bra again; }",
-             barrier, phase);
-}
-
 static bool has_thread_copies(const gpu_ring *ring)
 {
     return ring->has_async_copies || ring->has_plain_copies;
@@ -61,7 +53,7 @@ static void acquire(emitter *e, const gpu_ring *ring, const ring_cursor *cursor)
     branch taking_part = emit_if(e, has_thread_copies(ring) ? emit_true(e) : e->is_leader);
     LLVMValueRef slot = value_of(e, cursor->slot);
     LLVMValueRef earlier_phase = emit_xor(e, value_of(e, cursor->phase), emit_i32(e, 1));
-    wait_for_phase(e, empty_barrier(e, ring, slot), earlier_phase);
+    emit_wait_for_phase(e, empty_barrier(e, ring, slot), earlier_phase);
     if (ring->tma_bytes) {
         emit_ptx(e, "%gmbarrier.arrive.expect_tx.shared::cta.b64 _, [%v], %d;", e->is_leader,
                  full_barrier(e, ring, slot), ring->tma_bytes);
@@ -101,8 +93,8 @@ static void wait(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
 {
     const gpu_ring *ring = inst->note->ring;
     if (e->plan->producer) {
-        wait_for_phase(e, full_barrier(e, ring, value_of(e, cursor->slot)),
-                       value_of(e, cursor->phase));
+        emit_wait_for_phase(e, full_barrier(e, ring, value_of(e, cursor->slot)),
+                            value_of(e, cursor->phase));
     } else {
         emit_ptx(e, "cp.async.wait_group %d;", ring->stages - 2);
     }

@@ -91,7 +91,7 @@ static void publish_totals(const scanner *state)
             combine_write(&state->shared, row++, is_owner, state->totals[index]);
         }
     }
-    emit_barrier(state->shared.e);
+    combine_wait(&state->shared);
 }
 
 static void scan_thread_bit(scanner *state, int bit, int thread_bit)

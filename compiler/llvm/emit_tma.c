@@ -37,11 +37,14 @@ void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMVal
     }
     LLVMValueRef origin[TENSOR_MAP_MAX_RANK];
     find_origin(e, inst, map, origin);
-    for (int offset = 0; offset < format->bytes; offset += box_rows * format->swizzle) {
-        LLVMValueRef by[2];
-        int panel = offset / format->panel_bytes;
-        by[format->inner] = emit_i32(e, (int64_t)panel * map->box[0]);
-        by[format->outer] = emit_i32(e, offset % format->panel_bytes / format->swizzle);
+    int box_bytes = box_rows * map->box[0] * format->element_bytes;
+    for (int offset = 0; offset < format->bytes; offset += box_bytes) {
+        LLVMValueRef by[] = {emit_i32(e, 0), NULL};
+        if (format->swizzle) {
+            int panel = offset / format->panel_bytes;
+            by[format->inner] = emit_i32(e, (int64_t)panel * map->box[0]);
+            by[format->outer] = emit_i32(e, offset % format->panel_bytes / format->swizzle);
+        }
         LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
         move_origin(e, inst, map, origin, by, corner);
         emit_ptx(e,

@@ -4,6 +4,8 @@
 
 #define ROWS 64
 #define MOST_COLUMNS 256
+// A promoted strip needs its registers twice.
+#define MOST_PROMOTED_COLUMNS 128
 #define WARPGROUP_BITS 7
 
 // One accumulator of 64 rows.
@@ -85,11 +87,12 @@ static void find_strips(emitter *e, multiplication *state)
     unsigned across_warpgroups = in->thread_mask[1] & ~7U;
     int columns = across_warpgroups ? (int)(across_warpgroups & -across_warpgroups)
                                     : chosen->operands[1]->shape[1];
+    int widest = chosen->promotes && in->register_count > 96 ? MOST_PROMOTED_COLUMNS : MOST_COLUMNS;
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
-        if (part.at[0] % ROWS == 0 && part.at[1] % MOST_COLUMNS == 0) {
+        if (part.at[0] % ROWS == 0 && part.at[1] % widest == 0) {
             int rest = columns - part.at[1];
-            add_strip(e, state, part, rest < MOST_COLUMNS ? rest : MOST_COLUMNS);
+            add_strip(e, state, part, rest < widest ? rest : widest);
         }
     }
 }
@@ -154,6 +157,48 @@ static void multiply(emitter *e, const multiplication *state, const strip *each,
     }
 }
 
+static void start_group(emitter *e, const multiplication *state)
+{
+    fence(e, state);
+    for (int step = 0; step < state->steps; step++) {
+        for (int i = 0; i < state->strip_count; i++) {
+            multiply(e, state, &state->strips[i], step);
+        }
+    }
+    emit_ptx(e, "wgmma.commit_group.sync.aligned;");
+    struct wgmma_group group = {e->in_flight, *state};
+    e->in_flight = arena_copy(e->memory, &group, 1, sizeof group);
+}
+
+static void wait_for_groups(emitter *e, int left_in_flight)
+{
+    emit_ptx(e, "wgmma.wait_group.sync.aligned %d;", left_in_flight);
+    struct wgmma_group **landed = &e->in_flight;
+    for (int i = 0; i < left_in_flight; i++) {
+        landed = &(*landed)->older;
+    }
+    for (; *landed; *landed = (*landed)->older) {
+        hold_left_operand(e, &(*landed)->work);
+    }
+}
+
+static void promote(emitter *e, const multiplication *state, strip *each)
+{
+    int count = each->columns / 2;
+    LLVMValueRef *totals = arena_copy(e->memory, each->sums, (size_t)count, sizeof *totals);
+    multiplication alone = *state;
+    alone.strips = each;
+    alone.strip_count = 1;
+    alone.starts_at_zero = true;
+    start_group(e, &alone);
+    wait_for_groups(e, 0);
+    emit_ptx_to(e, (ptx_results){each->sums, count, NULL}, "");
+    for (int i = 0; i < count && !state->starts_at_zero; i++) {
+        each->sums[i] = LLVMBuildFAdd(e->builder, totals[i], each->sums[i], "");
+    }
+    emit_ptx_to(e, (ptx_results){each->sums, count, NULL}, "");
+}
+
 void emit_wgmma(emitter *e, const ir_inst *dot)
 {
     const gpu_dot *chosen = dot->note->dot;
@@ -168,15 +213,12 @@ void emit_wgmma(emitter *e, const ir_inst *dot)
         llvm_require_ptx(e->unit, 84);
     }
     find_strips(e, &state);
-    fence(e, &state);
-    for (int step = 0; step < state.steps; step++) {
-        for (int i = 0; i < state.strip_count; i++) {
-            multiply(e, &state, &state.strips[i], step);
-        }
+    for (int i = 0; i < state.strip_count && chosen->promotes; i++) {
+        promote(e, &state, &state.strips[i]);
     }
-    emit_ptx(e, "wgmma.commit_group.sync.aligned;");
-    struct wgmma_group group = {e->in_flight, state};
-    e->in_flight = arena_copy(e->memory, &group, 1, sizeof group);
+    if (!chosen->promotes) {
+        start_group(e, &state);
+    }
 
     LLVMValueRef *registers = emit_define(e, dot->results[0]);
     for (int i = 0; i < state.strip_count; i++) {
@@ -199,21 +241,26 @@ static void end_basic_block(emitter *e)
     emit_ptx(e, "{ again: %gnanosleep.u32 1; %gbra again; }", never, never);
 }
 
-static void wait_for_groups(emitter *e, int left_in_flight)
+static bool follows_vector_work(const ir_inst *wait)
 {
-    emit_ptx(e, "wgmma.wait_group.sync.aligned %d;", left_in_flight);
-    struct wgmma_group **landed = &e->in_flight;
-    for (int i = 0; i < left_in_flight; i++) {
-        landed = &(*landed)->older;
+    for (const ir_inst *inst = wait->previous; inst && !ir_has_flag(inst, OP_CONTROL);
+         inst = inst->previous) {
+        if (inst->op == IR_DOT || (inst->op == IR_DOT_WAIT && inst->index >= 0)) {
+            return false;
+        }
+        if (ir_has_flag(inst, OP_ELEMENTWISE) && inst->results[0]->type.rank > 1) {
+            return true;
+        }
     }
-    for (; *landed; *landed = (*landed)->older) {
-        hold_left_operand(e, &(*landed)->work);
-    }
+    return false;
 }
 
 void emit_dot_wait(emitter *e, const ir_inst *inst)
 {
     if (inst->index >= 0) {
+        if (follows_vector_work(inst)) {
+            end_basic_block(e);
+        }
         wait_for_groups(e, inst->index);
     }
     for (int i = 0; i < inst->result_count; i++) {
@@ -226,8 +273,5 @@ void emit_dot_wait(emitter *e, const ir_inst *inst)
         if (dtype_bytes(result->type.element) == 4) {
             emit_ptx_to(e, (ptx_results){registers, count, NULL}, "");
         }
-    }
-    if (inst->index < 0 && !ir_match(inst->operands[0], IR_DOT_WAIT)) {
-        end_basic_block(e);
     }
 }

@@ -62,6 +62,10 @@ void emit_read(emitter *e, const char *opcode, LLVMValueRef guard, address at, t
                LLVMValueRef *elements, int count)
 {
     words packed = emit_pack(e, type, elements, count);
+    // Into a 16-bit register, ptxas would follow each load by a merge that waits for it.
+    if (LLVMTypeOf(packed.values[0]) == e->i16) {
+        packed.values[0] = LLVMBuildZExt(e->builder, packed.values[0], e->i32, "");
+    }
     LLVMTypeRef fresh = emit_is_true(guard) ? LLVMTypeOf(packed.values[0]) : NULL;
     emit_ptx_to(e, (ptx_results){packed.values, packed.count, fresh}, "%g%s%s %o, [%v+%d];", guard,
                 opcode, packed.suffix, at.base, (int)at.offset);
@@ -90,9 +94,7 @@ void emit_write_shared(emitter *e, LLVMValueRef guard, address at, tile_dtype ty
         return;
     }
     for (int rank = 0; rank < cluster; rank++) {
-        address remote = {0};
-        emit_ptx_to(e, (ptx_results){&remote.base, 1, e->i32},
-                    "mapa.shared::cluster.u32 %o, %v, %d;", emit_plus(e, at.base, at.offset), rank);
+        address remote = {emit_remote_address(e, emit_plus(e, at.base, at.offset), rank), 0};
         emit_write(e, "st.shared::cluster", guard, remote, type, elements, count);
     }
 }

@@ -37,7 +37,12 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="tile-tests-")
         config.add_cleanup(cache.cleanup)
         os.environ["TILE_CACHE_DIR"] = cache.name
-    config.add_cleanup(stop_workers)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def workers():
+    yield
+    stop_workers()
 
 
 def matching(names, patterns):

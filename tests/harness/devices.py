@@ -6,6 +6,7 @@ TILE_TEST_WRAPPER is put before the worker's command: "compute-sanitizer --tool 
 import contextlib
 import multiprocessing
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import tempfile
 import numpy as np
 
 from .messages import Launch, Setting, TileError, View
-from .paths import environment
+from .paths import SANITIZER_RUNTIME, environment
 from .values import tile_type
 
 _SIM90 = {"kind": "sim", "simulate": "sm_90", "arch": "sm_90a"}
@@ -48,6 +49,8 @@ class Worker:
     def __init__(self, simulate):
         self.connection, theirs = multiprocessing.Pipe()
         self.stdout, self.stderr = (tempfile.TemporaryFile("a+b") for _ in range(2))  # noqa: SIM115
+        # Python leaks too, so `leaks` picks ours from the report; it must see Python's own memory.
+        find_leaks = {"ASAN_OPTIONS": "", "LSAN_OPTIONS": "exitcode=0", "PYTHONMALLOC": "malloc"}
         self.process = subprocess.Popen(
             [
                 *WRAPPER,
@@ -57,7 +60,7 @@ class Worker:
                 "harness.worker",
                 str(theirs.fileno()),
             ],
-            env=environment(simulate, python=True),
+            env=environment(simulate, python=True, **find_leaks if SANITIZER_RUNTIME else {}),
             pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=self.stdout,
@@ -83,6 +86,14 @@ class Worker:
             file.truncate(0)
             file.seek(0)  # the worker writes at the same offset
 
+    def leaks(self):
+        """Ends a worker under the sanitizer, and gives its reports of what the libraries lost."""
+        self.connection.close()
+        self.process.wait(TIMEOUT)
+        _, errors = self.take_output()
+        ours = re.compile(r"leak of .*\n.*\n +#1 .* (lang|compiler|runtime)/|LLVM|llvm::")
+        return [report for report in errors.split("\n\n") if ours.search(report)]
+
     def stop(self):
         self.connection.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -98,8 +109,12 @@ _workers = {}
 
 
 def stop_workers():
+    leaks = []
     while _workers:
-        _workers.popitem()[1].stop()
+        _, worker = _workers.popitem()
+        leaks += worker.leaks() if SANITIZER_RUNTIME else []
+        worker.stop()
+    assert not leaks, "\n\n".join(leaks[:10])
 
 
 class Buffers:

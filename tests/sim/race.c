@@ -167,7 +167,10 @@ static void check_read(warp *w, const place *at, uint32_t offset, const touch *n
     if (write->flags & TOUCH_AGREED) {
         return;
     }
-    if (races(w, write, now)) {
+    // What stmatrix wrote came from all lanes, so a single one needs a barrier to read it.
+    bool needs_barrier = write->flags & ~now->flags & TOUCH_COLLECTIVE;
+    if (needs_barrier ? write->time > clock_time(&w->own.clock, write->agent, VIEW_ORDINARY)
+                      : races(w, write, now)) {
         report_conflict(w, at, offset, now, write, "writes");
     }
     if (now->flags & TOUCH_ASYNC_PROXY) {
@@ -198,7 +201,7 @@ void race_read(warp *w, const place *at, uint32_t size, const touch *how)
         shadow_cell *cell = cells_for(w->cluster, at, at->address + offset, end - offset, &shift);
         for (; offset < end; offset += 1U << shift, cell++) {
             const touch *write = &cell->write;
-            bool is_plain = !((how->flags | write->flags) & ~TOUCH_COLLECTIVE);
+            bool is_plain = !write->flags && !(how->flags & ~TOUCH_COLLECTIVE);
             if (write->time ? !is_plain || !happens_before(w, write, how)
                             : at->space == SPACE_SHARED) {
                 check_read(w, at, offset, how, write);

@@ -87,6 +87,12 @@ FAULTS = {
         f"""{WRITE} and.b32 %r1, %thread, 16; shl.b32 %r1, 0xffff, %r1; bar.warp.sync %r1;
         xor.b32 %r1, %own, <4|64>; ld.shared.u32 %r1, [%r1];""",
     ),
+    "one lane reads what stmatrix wrote": (
+        "race",
+        """mad.lo.u32 %r1, %thread, 16, %smem;
+        stmatrix.sync.aligned.m8n8.x4.shared.b16 [%r1], {%thread, %thread, %thread, %thread};
+        <bar.warp.sync -1;|> ld.shared.u32 %r2, [%r1+4];""",
+    ),
     "arriving is not waiting": (
         "race|nothing wrote",
         f"""{WRITE} @%low bar.arrive 1, 64; @!%low bar.sync 1, 64;

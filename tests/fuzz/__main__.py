@@ -15,7 +15,7 @@ from collections import defaultdict
 
 from harness import BUILD, DEVICES, Device, devices
 
-from .compare import OptimisedInterpreter, compare
+from .compare import OptimisedInterpreter, check
 from .generate import generate
 from .shrink import shrink
 
@@ -56,7 +56,7 @@ def run(options, seed, program):
     devices.TIMEOUT = options.timeout
     name = device_name(options, seed)
     device = OptimisedInterpreter() if name == "opt" else Device(name)
-    return compare(device, program.source(), program.arguments())
+    return check(device, program)
 
 
 def try_seed(options, deadline, seed):

@@ -25,7 +25,7 @@ WHOLE |= {"f32": 2**24, "f64": 2**53}
 EXTENTS = (1, 2, 3, 4, 5, 7, 8, 8, 12, 16, 16, 17, 24, 32, 32, 33, 48, 64, 64, 100, 128, 176, 256)
 LONG_EXTENTS = (512, 640, 1000, 1024, 2048, 5120)
 EDGE_INTEGERS = (-(2**63), -(2**31), -1, 2**31 - 8, 2**31, 2**32, 2**48, 2**57, 2**63 - 8)
-MAX_ELEMENTS = 2048
+USUAL_ELEMENTS, LARGE_ELEMENTS = 2048, 32768
 
 
 def accumulator_of(dtype):
@@ -64,6 +64,10 @@ class Builder(random.Random):
         self.block_count = math.prod(self.grid)
         # Few extents and types, so that values can meet.
         self.extents = self.choices(EXTENTS, k=3)
+        self.most_elements = USUAL_ELEMENTS
+        if self.chance(0.03):  # enough for a cluster, or to run short of shared memory
+            self.most_elements = LARGE_ELEMENTS
+            self.extents = self.choices([96, 100, 128, 128, 176, 256], k=3)
         self.types = [self.choice(FLOATS), self.choice(NUMBERS), self.choice(ALL), "f32", "i32"]
         self.rules = {}  # each function that adds statements, with its weight
         self.parameters, self.functions = {}, {}
@@ -80,8 +84,14 @@ class Builder(random.Random):
             attributes.append(f"@warps({self.choice([1, 2, 3, 4, 4, 8, 8, 12, 16, 32])})")
         if self.chance(0.3):
             attributes.append(f"@stages({self.randint(1, 6)})")
-        body = tuple(self.statements)
-        return Program(body, self.grid, tuple(attributes), self.parameters, self.functions)
+        return Program(
+            tuple(self.statements),
+            self.grid,
+            tuple(attributes),
+            self.parameters,
+            self.functions,
+            is_large=self.most_elements == LARGE_ELEMENTS,
+        )
 
     def chance(self, probability):
         return self.random() < probability
@@ -92,10 +102,11 @@ class Builder(random.Random):
 
     def shape(self, rank=None):
         rank = self.choice([1, 1, 2, 2, 2, 2, 3, 3, 4]) if rank is None else rank
-        if rank in (1, 2) and self.chance(0.06):
-            return (1, self.choice(LONG_EXTENTS))[-rank:]
+        is_large = self.most_elements == LARGE_ELEMENTS
+        if rank in (1, 2) and self.chance(0.4 if is_large else 0.06):
+            return (1, self.choice(LONG_EXTENTS) * (6 if is_large else 1))[-rank:]
         shape = self.choices(self.extents, k=rank)
-        while math.prod(shape) > MAX_ELEMENTS:
+        while math.prod(shape) > self.most_elements:
             shape[self.randrange(rank)] = self.choice([1, 2, 3, 4, 8])
         return tuple(shape)
 

@@ -9,6 +9,8 @@ from harness import Device, TileError, WorkerError
 
 from .program import Array, is_float
 
+OVER_LIMIT = "refused: .*(bytes of shared memory at once|this kernel can hold at most)"
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -85,6 +87,14 @@ def compare(device, source, arguments):
     if lines != expected_lines:
         return Failure("wrong output", f"{lines[:8]}, not {expected_lines[:8]}")
     return None
+
+
+def check(device, program):
+    """Like `compare`, but lets the compiler refuse a large program under the language's limits."""
+    failure = compare(device, program.source(), program.arguments())
+    if failure and program.is_large and re.match(OVER_LIMIT, failure.kind):
+        return None
+    return failure
 
 
 def assert_agrees(device, source, /, **arguments):

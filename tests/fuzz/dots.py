@@ -4,6 +4,7 @@ import math
 
 from harness import FLOATS, INTEGERS
 
+from . import tiles
 from .builder import WHOLE, accumulator_of
 from .control import fill_block
 from .elementwise import counting, index_mask
@@ -56,6 +57,7 @@ def dot_of_values(b):
         text = b.choice([f"dot({left}, {right}, {addend})", f"{addend} + {text}"])
         bound = bound and bound + addend.bound
     b.let(text, dtype, shape, bound)
+    rework(b)
 
 
 class Feed:
@@ -128,9 +130,16 @@ def new_total(b, dtype, shape, bound):
     return b.let_mut(text, dtype, shape, bound + ADDEND_LIMIT if is_float(dtype) else None)
 
 
+def rework(b):
+    """Tensor cores leave their results in layouts that nothing else gives the other operations."""
+    for _ in range(b.choice([0, 0, 1, 2])):
+        b.choices(list(tiles.RULES), tiles.RULES.values())[0](b)
+
+
 def finish_loop(b, header, body, totals):
     b.emit(header, blocks=[tuple(body)])
     b.used -= {total.name for total in totals}
+    rework(b)
 
 
 def dot_of_loads(b):
@@ -141,6 +150,7 @@ def dot_of_loads(b):
     right = Feed(b, right_type, (k, n), (1, columns)).read(b, ["0", j])
     dtype = accumulator_of(left_type)
     b.let(f"dot({left}, {right})", dtype, (m, n), product_bound(dtype, left, right, k))
+    rework(b)
 
 
 def product_loop(b):

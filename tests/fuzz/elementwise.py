@@ -6,7 +6,7 @@ import numpy as np
 
 from harness import FLOATS, INTEGERS
 
-from .builder import ALL, COMPUTED, EDGE_INTEGERS, MAX_ELEMENTS, NUMBERS, WHOLE
+from .builder import ALL, COMPUTED, EDGE_INTEGERS, NUMBERS, WHOLE
 from .outputs import observe
 from .program import SMALL, is_float, listed
 
@@ -58,7 +58,7 @@ def operands_for(b, form, first):
     shape = first.shape
     if 1 in shape and b.chance(0.6):
         wider = tuple(b.choice(b.extents) if extent == 1 else extent for extent in shape)
-        shape = wider if math.prod(wider) <= MAX_ELEMENTS else shape
+        shape = wider if math.prod(wider) <= b.most_elements else shape
     operands = [first] + [b.operand(first.dtype, shape) for _ in range(count - 1)]
     b.shuffle(operands)
     return operands, np.broadcast_shapes(*(operand.shape for operand in operands))

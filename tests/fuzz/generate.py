@@ -15,6 +15,6 @@ def generate(seed):
         emphasis = b.choice([0, 1, 1, 1, 3])
         for rule, weight in group.items():
             b.rules[rule] = b.rules.get(rule, 0) + weight * emphasis * b.choice([0, 1, 1, 2])
-    control.fill_block(b, b.randint(2, 7))
+    control.fill_block(b, b.randint(8, 16) if b.chance(0.1) else b.randint(2, 7))
     observe_unused(b)
     return b.program()

@@ -121,6 +121,7 @@ class Program:
     attributes: tuple = ()
     parameters: dict = field(default_factory=dict)
     functions: dict = field(default_factory=dict)
+    is_large: bool = False  # its tiles may be more than the target can hold
 
     def _body_text(self):
         text = "".join(f"    {line}\n" for statement in self.body for line in statement.lines())

@@ -5,8 +5,8 @@ import zlib
 
 import pytest
 
-from fuzz import Array, assert_agrees
-from fuzz.compare import describe_difference
+from fuzz import Array
+from fuzz.compare import check, describe_difference
 from fuzz.generate import generate
 from fuzz.shrink import shrink
 
@@ -15,9 +15,10 @@ from fuzz.shrink import shrink
 @pytest.mark.parametrize("number", range(60))
 def test_random_program(device, number):
     seed = zlib.crc32(device.name.encode()) % 1000 * 1000 + number
-    print(f"to shrink it: python -m fuzz {seed} --devices {device.name}")
-    program = generate(seed)
-    assert_agrees(device, program.source(), **program.arguments())
+    failure = check(device, generate(seed))
+    assert not failure, (
+        f"{failure.detail}\nTo shrink it: make fuzz FUZZ='{seed} --devices {device.name}'"
+    )
 
 
 def test_programs_cover_the_language():

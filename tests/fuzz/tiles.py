@@ -4,7 +4,7 @@ import math
 
 from harness import INTEGERS
 
-from .builder import ALL, COMPUTED, MAX_ELEMENTS, NUMBERS, WHOLE, accumulator_of
+from .builder import ALL, COMPUTED, NUMBERS, WHOLE, accumulator_of
 from .elementwise import ANY_RANK
 from .program import is_float, listed
 
@@ -69,13 +69,13 @@ def permute(b):
 def broadcast(b):
     value = b.tile(ALL, range(4))
     shape = [b.choice(b.extents) if n == 1 else n for n in [1] * b.randint(0, 1) + [*value.shape]]
-    if shape and math.prod(shape) <= MAX_ELEMENTS:
+    if shape and math.prod(shape) <= b.most_elements:
         like(b, f"broadcast({value}, {listed(shape)})", value, shape)
 
 
 def join(b):
     first = b.tile(ALL, range(1, 4))
-    if math.prod(first.shape) > MAX_ELEMENTS:
+    if math.prod(first.shape) > b.most_elements:
         return
     axis, stacks = b.randrange(len(first.shape)), b.chance(0.4)
     parts = [first]

@@ -19,8 +19,8 @@
  *
  * The GPU. The driver is opened by the first call that needs a GPU. Work goes to the calling
  * thread's current CUDA context if that is on the right device, else to the stream's, else to the
- * device's primary context, which is the one that the CUDA runtime API and PyTorch use. The current
- * context is left as it was found. */
+ * one that owns the memory, else to the device's primary context, which is the one that the CUDA
+ * runtime API and PyTorch use. The current context is left as it was found. */
 #ifndef TILE_RUNTIME_H
 #define TILE_RUNTIME_H
 

@@ -1,0 +1,195 @@
+"""`tilec FILE` and `tilec check`."""
+
+import re
+import resource
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, PTXAS, ROOT, environment
+
+BROKEN = "kernel k(x: f32[N]) {\n    let y = z;\n}\n"
+needs_ptxas = pytest.mark.skipif(not PTXAS, reason="there is no ptxas")
+
+
+def test_output_is_named_after_the_source(tilec):
+    assert tilec("add.tile").stdout == ""
+    assert re.findall(r"\.entry (\S+)\(", Path("add.ptx").read_text()) == ["add$usual", "add"]
+
+
+def test_standard_streams(tilec):
+    piped = tilec("-", input=Path("add.tile").read_text()).stdout
+    assert piped == tilec("add.tile", "-o", "-").stdout
+    assert "<stdin>:2:13: error" in tilec.refusal("-", input=BROKEN)
+
+
+@pytest.mark.parametrize(("on", "target"), [("none", "sm_80"), ("sm_90", "sm_90a")])
+def test_default_architecture(tilec, on, target):
+    assert f".target {target}\n" in tilec("add.tile", "-o", "-", on=on).stdout
+
+
+@pytest.mark.parametrize(
+    ("stage", "words"),
+    [("ast", "add"), ("ir", "store"), ("gpu-ir", "store"), ("llvm", "define "), ("ptx", ".entry")],
+)
+def test_stages(tilec, stage, words):
+    assert words in tilec("add.tile", f"--emit={stage}").stdout
+
+
+def test_defines_and_choice_of_kernel(tilec):
+    ptx = tilec("relu_square.tile", "--kernel", "square", "-DT=f16", "-D", "warps=2", "-o-").stdout
+    assert '"T" "f16"' in ptx
+    assert "threads 64 " in ptx
+    assert "rectify" not in ptx
+
+
+def test_include_folder(tilec):
+    Path("library").mkdir()
+    Path("library/two.tile").write_text("const TWO = 2;")
+    Path("k.tile").write_text('import "two.tile"; kernel k() grid(TWO) {}')
+    assert "two.tile" in tilec.refusal("check", "k.tile")
+    tilec("check", "k.tile", "-I", "library")
+
+
+@needs_ptxas
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_a_file_of_many_entries_assembles(tilec, arch):
+    name = 'naïve "copy"\\.tile'
+    body = '{ print("{}", sin(x[0])); assert(x[0] > 0, "é\\n\\""); }'
+    Path(name).write_text("".join(f"kernel {k}(x: f64[1]) grid(1) {body}\n" for k in ("a", "min")))
+    tilec(name, "-g", "--arch", arch, "-o", "k.ptx")
+    ptx = Path("k.ptx").read_text("ascii")
+    assert re.findall(r"\.file\s+(\d+)", ptx) == ["1", "2", "3", "4"]
+    assert re.search(r"\.loc\s+4 2 ", ptx)
+    subprocess.run([PTXAS, "-arch", arch, "k.ptx", "-o", "k.cubin"], check=True)
+
+
+def test_statistics(tilec):
+    tools = {"CUDA_HOME": Path(PTXAS).resolve().parent.parent} if PTXAS else {}
+    text = tilec("add.tile", "--stats", variables=tools).stdout
+    assert "load a f32[1024]: 16-byte" in text
+    assert "contiguous" in text
+    assert not PTXAS or len(re.findall(r"[1-9]\d* registers", text)) == 2
+    assert "not known" in tilec("add.tile", "--stats", variables={"CUDA_HOME": "/none"}).stdout
+
+
+def test_registers_from_the_driver(tilec, gpu):
+    child = tilec("run", "add.tile", "N=8", "--stats", on=gpu, variables={"CUDA_HOME": "/none"})
+    assert re.search(r"\d+ registers, .* by the driver", child.stdout.replace("(", ""))
+
+
+HEADER_SOURCE = """
+kernel scale(int: f32[_, N], float: i8, new: bool, half: f16) -> (class: f32[2 * N]) grid(1) {
+    let t = load(int[1], [0], [8]) * float + half;
+    store_at(class, [where(new, N, 0)], t);
+    assert(true, "??/ */");
+}
+kernel nothing() grid(1) {}
+"""
+HEADER_USER = """
+#include "k.h"
+#include "k.h"
+int main(void) {
+    float x[8] = {0, 0, 1, 2, 0, 0, 0, 0};
+    int64_t shape[2] = {2, 2};
+    void *memory;
+    if (tile_buffer_alloc(0, sizeof x, &memory) || tile_copy_to_device(memory, x, sizeof x) ||
+        my_k_launch_scale((float *)memory, shape, -3, true, 0.5, (float *)memory + 4, 2, NULL) ||
+        my_k_launch_nothing(NULL) || tile_copy_to_host(x, memory, sizeof x)) return 1;
+    if (my_k_launch_scale((float *)memory, shape, 0, 0, 0, NULL, 3, NULL) != TILE_ERROR_SHAPE)
+        return 2;
+    return x[5] == 0 && x[6] == -2.5 && x[7] == -5.5 ? 0 : 3;
+}
+"""
+
+
+@pytest.mark.skipif(BUILD.name == "asan", reason="the program would need the sanitizer")
+@pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -x c++ -std=c++11"])
+def test_header(tilec, compiler):
+    Path("my-k.tile").write_text(HEADER_SOURCE)
+    Path("main.c").write_text(HEADER_USER)
+    tilec("my-k.tile", "--emit", "header", "-o", "k.h")
+    flags = ["-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/runtime/include"]
+    archive = ["-x", "none", BUILD / "lib" / "libtilert.a", "-lm", "-ldl", "-pthread"]
+    subprocess.run([*compiler.split(), *flags, "main.c", *archive], check=True)
+    subprocess.run(["./a.out"], env=environment("sm_90"), check=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("broken.tile -o old.ptx", "broken.tile:2:13: error"),
+        ("broken.tile", "broken.tile:2:13: error"),
+        ("check broken.tile", "broken.tile:2:13: error"),
+        ("absent.tile", "cannot read absent.tile"),
+        (".", "directory"),
+        ("empty.tile", "no kernel"),
+        ("add.tile -D TLIE=4", "TILE"),
+        ("add.tile -D TILE=f32", "error"),
+        ("add.tile --kernel sub", "the kernels are: add"),
+        ("add.tile -o add.tile", "will not be overwritten"),
+        ("add.tile -o absent/add.ptx", "cannot write absent/add.ptx"),
+        ("add.tile -o /dev/full", "No space left"),
+        ("add.tile --link absent.ll", "cannot read absent.ll"),
+        ("add.tile --link empty.tile", "its kind is not known"),
+    ],
+)
+def test_errors(tilec, arguments, words):
+    Path("broken.tile").write_text(BROKEN)
+    Path("empty.tile").touch()
+    Path("old.ptx").write_text("keep me")
+    assert words in tilec.refusal(*arguments.split())
+
+
+def test_a_failed_write_keeps_the_old_file(tilec):
+    Path("add.ptx").write_text("keep me")
+    limit = (resource.RLIMIT_FSIZE, (1000, 1000))
+    assert "too large" in tilec.refusal("add.tile", preexec_fn=lambda: resource.setrlimit(*limit))
+
+
+def test_output_goes_through_a_link(tilec):
+    Path("real.ptx").touch(mode=0o640)
+    Path("add.ptx").symlink_to("real.ptx")
+    tilec("add.tile")
+    assert ".entry" in Path("real.ptx").read_text()
+    assert Path("real.ptx").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "run",
+        "add.tile --frobnicate",
+        "add.tile -o",
+        "add.tile matmul.tile",
+        "add.tile T=f16",
+        "add.tile -D T",
+        "add.tile --emit sass",
+        "add.tile --arch sm_75",
+        "add.tile --verify",
+        "run add.tile --grid 1,2,3,4",
+        "run add.tile --grid -1",
+        "run add.tile --device tpu",
+        "run add.tile --device cpu --verify",
+    ],
+)
+def test_wrong_command_line(tilec, arguments):
+    assert tilec.refusal(*arguments.split(), status=2).startswith("tilec: error: ")
+
+
+def test_check_shows_warnings_and_colour(tilec):
+    Path("k.tile").write_text("kernel k() -> (y: f32[1]) {}")
+    assert "warning" in tilec("check", "k.tile").stderr
+    assert "\033[" not in tilec("check", "k.tile").stderr
+    assert "\033[" in tilec("check", "k.tile", "--color", "always").stderr
+
+
+def test_every_option_is_documented(tilec):
+    options = set(re.findall(r"^  (-[-\w]+)", tilec("--help").stdout, re.MULTILINE))
+    assert len(options) > 15
+    for page in ("command.md", "tilec.1"):
+        text = (ROOT / "docs" / page).read_text().replace("\\-", "-")
+        assert [option for option in options if option not in text] == []
+    assert re.fullmatch(r"tilec \d+\.\d+\.\d+\n", tilec("--version").stdout)

@@ -1,0 +1,81 @@
+"""Reading and writing .npy files, through a kernel that changes nothing."""
+
+import io
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+
+
+def saved(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, np.asanyarray(array), version)
+    return file.getvalue()
+
+
+def arguments_for(content, rank):
+    Path("in.npy").write_bytes(content)
+    Path("k.tile").write_text(f"kernel k<T>(x: mut T[{', '.join('_' * rank)}]) grid(0) {{}}")
+    return "run", "k.tile", "x=in.npy", "--out", "x=out.npy", "--device", "cpu"
+
+
+def check_round_trip(tilec, array, version=None):
+    tilec(*arguments_for(saved(array, version), array.ndim))
+    native = array.astype(array.dtype.newbyteorder("="), order="C")
+    found = np.load("out.npy")
+    assert (found.dtype, found.shape) == (native.dtype, native.shape)
+    assert found.tobytes() == native.tobytes()
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("code", TYPES)
+def test_types(tilec, code, order):
+    check_round_trip(tilec, (np.arange(6).reshape(2, 3) * 23).astype(order + code))
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_versions_and_fortran_order(tilec, version):
+    check_round_trip(tilec, np.arange(24, dtype=">i2").reshape(2, 3, 4).copy("F"), version)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (0,), (3, 0, 2), (0, 2**48), (2,) * 8])
+def test_shapes(tilec, shape):
+    check_round_trip(tilec, np.full(shape, 7, np.uint8))
+
+
+def archive():
+    file = io.BytesIO()
+    np.savez(file, np.ones(2))
+    return file.getvalue()
+
+
+GOOD = saved(np.ones(4, np.float32))
+REFUSED = {
+    "empty": (b"", "not a .npy file"),
+    "text": (b"1 2 3", "not a .npy file"),
+    "magic only": (GOOD[:6], "truncated"),
+    "half a header": (GOOD[:40], "truncated"),
+    "last byte": (GOOD[:-1], "truncated"),
+    "huge shape": (GOOD.replace(b"(4,), }" + b" " * 13, b"(99999999999999,), }"), "truncated"),
+    "negative": (GOOD.replace(b"(4,)", b"(-4)"), "damaged"),
+    "no order": (GOOD.replace(b"False", b"Maybe"), "damaged"),
+    "version 4": (GOOD[:6] + b"\4" + GOOD[7:], "version 4"),
+    "objects": (saved(np.array([{}])), "pickled"),
+    "pickle": (pickle.dumps([1]), "pickled"),
+    "npz": (archive(), ".npz"),
+    "complex": (saved(np.ones(2, complex)), "'<c16'"),
+    "strings": (saved(["a"]), "'<U1'"),
+    "records": (saved(np.ones(2, "i4,f4")), "records"),
+    "rank 9": (saved(np.ones((1,) * 9)), "rank"),
+}
+
+
+@pytest.mark.parametrize("fault", REFUSED)
+def test_refused_by_name(tilec, fault):
+    content, words = REFUSED[fault]
+    message = tilec.refusal(*arguments_for(content, 1))
+    assert message.startswith("tilec: error: in.npy: ")
+    assert words in message

@@ -1,0 +1,149 @@
+"""`tilec run` and `tilec bench`."""
+
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import assert_close, random
+
+SHIFT = """
+kernel shift(x: mut i64[N], by: i64, twice: bool = false) {
+    x[bid(0)] = x[bid(0)] + where(twice, 2 * by, by);
+    assert(by != 13, "unlucky");
+}
+"""
+
+
+@pytest.mark.parametrize("file", ["matmul.tile", "m.ptx"])
+def test_files_in_and_out(tilec, gpu, file):
+    a, b = random((33, 40), "f16"), random((40, 24), "f16")
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    sizes = ["-DBM=64", "-DBN=64"]
+    if file == "m.ptx":
+        tilec("matmul.tile", "-DT=f16", *sizes, "-o", file, on=gpu)
+    child = tilec("run", file, *sizes, "a=a.npy", "b=b.npy", "--out", "c=c.npy", on=gpu)
+    assert (child.stdout, child.stderr) == ("", "")
+    assert np.load("c.npy").dtype == np.float16
+    assert_close(np.load("c.npy"), a.astype(float) @ b.astype(float))
+
+
+def test_auto_says_that_it_interprets(tilec):
+    child = tilec("run", "add.tile", "N=100")
+    assert "interpreter" in child.stderr
+    assert child.stdout.startswith("c: f32[100]  min -1.")
+    assert tilec("run", "add.tile", "N=100", "--device", "cpu").stderr == ""
+
+
+def test_random_inputs_follow_the_seed(tilec, gpu):
+    first = tilec("run", "add.tile", "N=9").stdout
+    assert first == tilec("run", "add.tile", "N=9", on=gpu).stdout
+    assert first != tilec("run", "add.tile", "N=9", "--seed", "1").stdout
+
+
+def test_a_type_that_npy_lacks_is_converted(tilec):
+    np.save("a.npy", np.array([259, 1.001], np.float32))
+    np.save("b.npy", np.zeros(2))
+    tilec("run", "add.tile", "T=bf16", "a=a.npy", "b=b.npy", "--out", "c=c.npy")
+    assert np.load("c.npy").dtype == np.float32
+    assert np.load("c.npy").tolist() == [260, 1]
+
+
+@pytest.mark.parametrize(
+    ("values", "shifted"),
+    [("by=-0x10", -16), ("by=1_000 twice=true", 2000), ("by=9007199254740993", 2**53 + 1)],
+)
+def test_scalars_grid_and_mut(tilec, values, shifted):
+    Path("k.tile").write_text(SHIFT)
+    np.save("x.npy", np.zeros(3, np.int64))
+    tilec("run", "k.tile", "x=x.npy", *values.split(), "--grid", "2", "--out", "x=y.npy")
+    assert np.load("y.npy").tolist() == [shifted, shifted, 0]
+    assert not np.load("x.npy").any()
+
+
+def test_verify(tilec, gpu):
+    arguments = ["layernorm.tile", "--kernel=layernorm", "M=3", "N=100", "T=bf16", "--verify"]
+    assert tilec("run", *arguments, on=gpu).stdout.count("verified") == 3
+    Path("k.tile").write_text(SHIFT)
+    assert (
+        "x: verified"
+        in tilec("run", "k.tile", "N=2", "by=1", "--grid=2", "--verify", on=gpu).stdout
+    )
+
+
+def test_verify_finds_a_difference(tilec):
+    """The cache is given the code of another kernel, as if the compiler had gone wrong."""
+    cache = {"TILE_CACHE_DIR": tilec.folder / "cache"}
+    arguments = ["run", "add.tile", "N=8", "--verify"]
+    tilec(*arguments, on="sm_90", variables=cache)
+    (entry,) = tilec.folder.glob("cache/*/*")
+    code = re.sub(rb"add(\.rn)?\.f32", rb"sub.rn.f32", entry.read_bytes().split(b"\n", 1)[1])
+    checksum = hashlib.sha256(bytes.fromhex(entry.name) + code).hexdigest()
+    entry.write_bytes(f"tile-cache 1 {checksum}\n".encode() + code)
+    message = tilec.refusal(*arguments, "--out", "c=c.npy", on="sm_90", variables=cache)
+    assert re.search(r"c: 8 of 8 elements differ; c\[\d\] is \S+ on the GPU and", message)
+
+
+def test_failed_assert(tilec, gpu):
+    Path("k.tile").write_text(SHIFT)
+    for on in ("none", gpu):
+        message = tilec.refusal("run", "k.tile", "N=1", "by=13", "--grid=1", "--out=x=x.npy", on=on)
+        assert "k.tile:4: assertion failed in block (0, 0, 0) of shift: unlucky" in message
+
+
+def test_print_and_races(tilec):
+    Path("k.tile").write_text('kernel k() -> (y: int[]) grid(2) { y[] = bid(0); print("hi"); }')
+    child = tilec("run", "k.tile")
+    assert child.stdout.startswith("hi\nhi\ny: i64[]")
+    assert "warning" in child.stderr
+
+
+def test_bench(tilec, gpu):
+    Path("k.tile").write_text(SHIFT)
+    np.save("x.npy", np.zeros(3, np.int64))
+    for on in ("none", gpu):
+        child = tilec("bench", "k.tile", "x=x.npy", "by=5", "--grid=3", "--out=x=y.npy", on=on)
+        assert re.search(r"median \d+\.\d+ us", child.stdout)
+        assert np.load("y.npy").tolist() == [5, 5, 5]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("matmul.tile a=a.npy b=a.npy", "b: extent 0 is 64, but K = 32 from a"),
+        ("matmul.tile a=a.npy N=1 T=f16", "a: the element type of a.npy is f32, but must be f16"),
+        ("matmul.tile M=1 N=1", "extent K is not known"),
+        ("matmul.tile M=1 N=1 K=x", "K: expected a number"),
+        ("matmul.tile M=1 N=1 K=-1", "K: -1 is outside"),
+        ("matmul.tile M=1 N=1 K=1 Q=1", "nothing is called Q"),
+        ("matmul.tile M=1000000000000 N=1000000000000 K=1", "larger than any memory"),
+        ("add.tile a=a.npy", "a: rank is 2, but must be 1"),
+        ("add.tile a=absent.npy", "cannot read absent.npy"),
+        ("add.tile N=1 --out a=c.npy", "no result or mut array is called a"),
+        ("add.tile N=1 --out c=c.npy --out c=absent/c.npy", "cannot write absent/c.npy"),
+        ("matmul.tile a=a.npy N=1 --out c=./a.npy", "will not be overwritten"),
+        ("softmax.tile M=1", "--kernel"),
+        ("softmax.tile --kernel softmax_strided M=1 N=2000", "N = 2000, WIDTH = 1024"),
+        ("add.tile N=1 --device cuda", "GPU"),
+        ("add.tile N=1 --verify", "--verify needs a GPU"),
+        ("add.ptx N=1", "running PTX needs a GPU"),
+        ("add.ptx N=1 --device cpu", "needs Tile source"),
+        ("add.ptx N=1 T=f16", "compiled with T = f32"),
+        ("absent.ptx", "cannot read absent.ptx"),
+    ],
+)
+def test_errors(tilec, arguments, words):
+    np.save("a.npy", np.ones((64, 32), np.float32))
+    if "add.ptx" in arguments:
+        tilec("add.tile")
+    assert words in tilec.refusal("run", *arguments.split())
+
+
+def test_no_driver(tilec):
+    Path("libcuda.so.1").write_text("not a library")
+    variables = {"LD_LIBRARY_PATH": tilec.folder}
+    message = tilec.refusal("run", "add.tile", "N=1", "--device", "cuda", variables=variables)
+    assert "no CUDA driver" in message

@@ -1,0 +1,16 @@
+"""Faults that random programs found, each made small."""
+
+from harness import assert_equal, integers, wide
+
+
+def test_f8_dot_of_computed_operands(device):
+    a, b = integers((64, 32), "f32"), integers((32, 16), "f32")
+    c = device.run(
+        """kernel k(a: f32[64, 32], b: f32[32, 16]) -> (c: f32[64, 16]) grid(1) {
+            let left, right = load(a, [0, 0], [64, 32]), load(b, [0, 0], [32, 16]);
+            store(c, [0, 0], dot(left as f8e4m3, right as f8e4m3));
+        }""",
+        a,
+        b,
+    )
+    assert_equal(c, wide(a) @ wide(b))

@@ -11,6 +11,12 @@ static ast_node *literal_node(parser *state, ast_kind kind)
     return syntax_node(state, kind, state->tokens[0], NULL, NULL, NULL);
 }
 
+static ast_node *refuse(parser *state, const char *message, const char *help)
+{
+    syntax_error(state, state->tokens[0], message, help);
+    return NULL;
+}
+
 // 16 for what is no digit.
 static int digit_value(char digit)
 {
@@ -32,15 +38,13 @@ ast_node *literal_integer(parser *state, const char *text)
     for (const char *digit = text; *digit; digit++) {
         if (*digit != '_' && (__builtin_mul_overflow(number, base, &number) ||
                               __builtin_add_overflow(number, digit_value(*digit), &number))) {
-            syntax_error(state, state->tokens[0], "this integer is too large",
-                         "a constant integer is below 2^127; a float has a point or an exponent");
-            return NULL;
+            return refuse(state, "this integer is too large",
+                          "a constant integer is below 2^127; a float has a point or an exponent");
         }
     }
     if (base == 10 && text[0] == '0' && number > 7) {
-        syntax_error(state, state->tokens[0], "an integer cannot start with 0",
-                     "C would read it as octal; leave the zero out, or write `0x` or `0b`");
-        return NULL;
+        return refuse(state, "an integer cannot start with 0",
+                      "C would read it as octal; leave the zero out, or write `0x` or `0b`");
     }
     ast_node *node = literal_node(state, AST_INTEGER);
     node->integer = number;
@@ -70,9 +74,7 @@ ast_node *literal_real(parser *state, const char *text)
     text_printf(&plain, "e%lld", (strchr(text, '-') ? -exponent : exponent) - fraction_digits);
     double number = strtod(text_string(&plain), NULL);
     if (isinf(number)) {
-        syntax_error(state, state->tokens[0], "this number is too large for `f64`",
-                     "infinity is written `inf`");
-        return NULL;
+        return refuse(state, "this number is too large for `f64`", "infinity is written `inf`");
     }
     ast_node *node = literal_node(state, AST_REAL);
     node->real = number;

@@ -136,7 +136,7 @@ bool check_rank(checker *check, source_span span, int rank);
 void fail_too_large(checker *check, const char *detail);
 
 // variables.c
-void frame_enter(checker *check, frame *entered, const ast_item *item, source_span call);
+void frame_enter(checker *check, frame *entered, const ast_item *item, source_span span);
 void frame_leave(checker *check);
 variable *variable_at(const checker *check, int index);
 int variable_declare(checker *check, const symbol *name, source_span span, value content);

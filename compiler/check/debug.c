@@ -46,8 +46,7 @@ static value check_print(checker *check, const call *site)
                    is_compile_time(shown)) {
             text_printf(&piece, "%s", value_text(check->memory, shown));
         } else {
-            // An untyped float prints as the f32 that it would become.
-            shown = is_number(shown) ? cast_value(check, shown, shown.type) : settle(check, shown);
+            shown = is_untyped(shown) ? cast_value(check, shown, TILE_F64) : settle(check, shown);
             if (is_poison(shown)) {
                 return POISON;
             }

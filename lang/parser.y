@@ -96,14 +96,14 @@ items
 item
     : IMPORT STRING ';'                 { syntax_item(state, ITEM_IMPORT, $2, $2); }
     | CONST NAME '=' expr ';'           { syntax_item(state, ITEM_CONST, $2, $4); }
-    | FN NAME '(' fn_params ')' block   { syntax_item(state, ITEM_FUNCTION, $2, $6)->params = $4; }
+    | fn NAME '(' fn_params ')' block   { syntax_item(state, ITEM_FUNCTION, $2, $6)->params = $4; }
     | EXTERN FN NAME '(' params ')' extern_result ';'
         {
             ast_item *item = syntax_item(state, ITEM_EXTERN, $3, NULL);
             item->params = $params;
             item->results = $extern_result;
         }
-    | attributes KERNEL NAME constants '(' params ')' results clauses block
+    | attributes kernel NAME constants '(' params ')' results clauses block
         {
             ast_item *item = syntax_item(state, ITEM_KERNEL, $3, $block);
             item->attributes = $attributes.first;
@@ -113,6 +113,10 @@ item
             item->clauses = $clauses.first;
         }
     ;
+
+/* After a broken item, these two start afresh. */
+fn: FN { yyerrok; } ;
+kernel: KERNEL { yyerrok; } ;
 
 comma: %empty | ',' ;
 

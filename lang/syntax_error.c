@@ -58,6 +58,7 @@ static const struct {
     {NULL, NULL, "void", KERNEL_FORM},
     {NULL, NULL, "__device__", "a function is written `fn name(x) { ... }`"},
     {"@", NULL, ".", KERNEL_FORM},
+    {"fn", NULL, "<", "a `fn` needs no `<...>`: pass types and constants as ordinary arguments"},
     {"@", NULL, "fn", "only a kernel has attributes"},
     {NULL, NULL, "from", "another file is read with `import \"file.tile\";`"},
     {NULL, "import", NULL, "write `import \"file.tile\";`; the standard library needs no import"},
@@ -88,6 +89,7 @@ static const struct {
     {NULL, "float", NULL, TYPED_DECLARATION ": `let x = 1.0;` (`float` is `f32`)"},
     {NULL, "double", NULL, TYPED_DECLARATION ": `let x = 1.0 as f64;`"},
     {NULL, "auto", NULL, TYPED_DECLARATION},
+    {"(", NULL, ":", "a `fn` declares no types: it is checked for each call"},
     {"let", NULL, ":", TYPED_DECLARATION ": `let x = 0 as f32;`"},
     {"mut", NULL, ":", TYPED_DECLARATION ": `let mut x = 0 as f32;`"},
     {"let", NULL, ";", "a variable needs a first value: `let mut x = 0;`"},
@@ -122,13 +124,17 @@ static const char *hint_within_line(const parser *state, const char *expected)
     if (token_is(state, 0, ":") && expects_block) {
         return "a block stands between `{` and `}`";
     }
+    if (token_is(state, 0, ",") && !strcmp(expected, "`)`")) {
+        return "there are no tuples: a shape or an index is a list, as in `[i, j]`";
+    }
     if (token_is(state, 0, "=") && expects_block) {
         return "`=` assigns; to compare, write `==`";
     }
     if (token_is(state, 0, "->") && !strcmp(expected, "`{`")) {
         return "a `fn` declares no types: it is checked for each call";
     }
-    if (token_is_among(state, 0, comparisons) && !strstr(expected, "a")) {
+    bool expects_operand = strstr(expected, "an expression") || strstr(expected, "a name");
+    if (token_is_among(state, 0, comparisons) && !expects_operand) {
         return "comparisons do not chain: write `a < b && b < c`";
     }
     return token_is_among(state, 1, declarers) && strstr(expected, "`;`") ? TYPED_DECLARATION
@@ -146,21 +152,21 @@ static const char *find_habit(const parser *state)
     return NULL;
 }
 
-// Whether a comment that looks like the rest of the statement follows the token of this age.
-static bool hides_division(const parser *state, int age, source_span *slashes)
+// Whether a comment that looks like the rest of the statement follows the previous token.
+static bool hides_division(const parser *state, bool may_end, source_span *slashes)
 {
-    if (!state->tokens[age].start) {
+    if (!state->tokens[1].start) {
         return false;
     }
-    const char *after = text_at(state, state->tokens[age].end);
+    const char *after = text_at(state, state->tokens[1].end);
     const char *comment = after + strspn(after, " \t");
     bool ends_operand = isalnum((unsigned char)after[-1]) || strchr("_)]", after[-1]);
     if (!ends_operand || strncmp(comment, "//", 2) != 0) {
         return false;
     }
-    slashes->start = state->tokens[age].end + (uint32_t)(comment - after);
+    slashes->start = state->tokens[1].end + (uint32_t)(comment - after);
     slashes->end = slashes->start + 2;
-    return strcspn(comment, ";)]{") < strcspn(comment, "\r\n");
+    return strcspn(comment, may_end ? ";" : ",)]{") < strcspn(comment, "\r\n");
 }
 
 static const char *describe_token(const parser *state)
@@ -186,7 +192,7 @@ void syntax_unexpected(parser *state, const char *expected, bool expects_semicol
     source_span span = state->tokens[0];
     source_span previous = state->tokens[1];
     source_span slashes = {0};
-    if (hides_division(state, 1, &slashes)) {
+    if (hides_division(state, expects_semicolon, &slashes)) {
         syntax_error(state, slashes, message,
                      "`//` starts a comment; integer division is `/`, which rounds down");
         return;

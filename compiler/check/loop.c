@@ -174,7 +174,7 @@ static value unless_stopped(checker *check, const loop_state *state, value condi
     return is_always ? goes_on : apply_binary(check, IR_AND, condition, goes_on);
 }
 
-// Puts whether to run again last in the yield. It was made before the parameters were pruned.
+// Whether to run again goes into the yield early, so that pruning sees it, and then to its end.
 static void move_operand_last(ir_inst *yield, int position)
 {
     ir_value *again = yield->operands[position];
@@ -193,7 +193,8 @@ void check_while(checker *check, const ast_node *statement)
         branch choice;
         branch_begin(check, &choice, condition.ir);
         check_block(check, statement->third);
-        guard_end(check);
+        branch_else(check);
+        branch_end(check);
     } else if (condition.bits) {
         check_block(check, statement->third);
     }

@@ -106,7 +106,10 @@ static void print_path(text_buffer *out, const gpu_plan *plan, const ir_inst *in
                     plan->kernel->signature->params[inst->access->param].name,
                     ir_type_text(plan->memory, ir_access_type(inst)));
         why = print_access_path(out, inst);
-        text_printf(out, "%s", inst->op == IR_FILL ? " into a ring" : "");
+        if (inst->op == IR_FILL) {
+            text_printf(out, " into %s",
+                        gpu_buffer_of(inst->results[0])->ring ? "a ring" : "a buffer");
+        }
     }
     text_printf(out, why ? " (%s)\n" : "\n", why);
 }

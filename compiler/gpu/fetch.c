@@ -2,6 +2,8 @@
 // FROM_SHARED of a RING_WAIT's buffer, and a FILL somewhere earlier brings its data.
 #include "compiler/gpu/passes.h"
 
+static const int transposed[] = {1, 0};
+
 bool gpu_can_run_ahead(const ir_inst *inst)
 {
     switch (inst->op) {
@@ -67,6 +69,8 @@ static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst 
     fetch->format = shared_swizzled(&tile->type, filled, fetch->format.inner);
     int k_axis = gpu_dot_k_axis(dot, operand);
     fetch->needs_zeros |= needed[k_axis] > tile->type.shape[k_axis ^ flipped];
+    shared_format seen = flipped ? shared_permute(&fetch->format, transposed) : fetch->format;
+    fetch->needs_rewriting |= !gpu_dot_reads_format(dot, operand, &seen);
     fetch->first_dot = fetch->first_dot ? fetch->first_dot : dot;
 }
 
@@ -134,9 +138,9 @@ static bool has_tile_operand(const ir_inst *inst)
 
 // Moves the highest register bits to the counter of a loop, as if that numbered more threads.
 // Each round has as many elements in flight as there are registers for.
-static const layout *with_rounds(const gpu_plan *plan, const layout *in, int outer)
+static const layout *with_rounds(const gpu_plan *plan, const layout *in, int outer, bool produces)
 {
-    int spare = plan->producer ? gpu_spare_registers(plan, 1) : 0;
+    int spare = produces ? gpu_spare_registers(plan, 1) : 0;
     int most = plan->warps > WARPGROUP_WARPS && spare >= 112 ? 64 : spare >= 72 ? 32 : 16;
     while (in->register_count > most) {
         int axis = in->registers_along[outer] > 1 ? outer : 1 - outer;
@@ -152,24 +156,21 @@ static const layout *with_rounds(const gpu_plan *plan, const layout *in, int out
     return in;
 }
 
-static void fill_by_threads(gpu_plan *plan, const gpu_fetch *fetch, gpu_ring *ring)
+static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const shared_format *format,
+                            bool produces)
 {
-    gpu_access *access = fetch->load->note->access;
-    const shared_format *format = &fetch->format;
+    gpu_access *access = load->note->access;
     ir_type filled = {TILE_U8, format->rank, {format->filled[0], format->filled[1]}};
-    thread_space space = plan->producer ? thread_space_of(WARPGROUP_THREADS) : plan->space;
+    thread_space space = produces ? thread_space_of(WARPGROUP_THREADS) : plan->space;
     layout_wishes wishes = {format->inner, access->sure_vector, 0};
     access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
     int run = layout_run(access->layout, format->inner);
     access->vector = access->sure_vector = run < access->sure_vector ? run : access->sure_vector;
     if (access->vector * format->element_bytes >= 4) {
         access->transport = TRANSPORT_ASYNC;
-        ring->has_async_copies = true;
-    } else {
-        ring->has_plain_copies = true;
     }
-    if (access->vector == 1 && format->rank == 2 && !has_tile_operand(fetch->load)) {
-        access->layout = with_rounds(plan, access->layout, format->outer);
+    if (access->vector == 1 && format->rank == 2 && !has_tile_operand(load)) {
+        access->layout = with_rounds(plan, access->layout, format->outer, produces);
     }
 }
 
@@ -186,7 +187,9 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
         ring->tma_bytes += format->bytes;
     } else {
         load->note->access->why = plan->producer ? obstacle : load->note->access->why;
-        fill_by_threads(plan, fetch, ring);
+        fill_by_threads(plan, load, format, plan->producer != NULL);
+        ring->has_async_copies |= load->note->access->transport == TRANSPORT_ASYNC;
+        ring->has_plain_copies |= load->note->access->transport == TRANSPORT_THREADS;
     }
 
     ir_value *result = ir_add_result(plan->kernel, wait, load->results[0]->type);
@@ -215,7 +218,6 @@ void gpu_become_read(ir_inst *load, ir_value *buffer)
 // Lets a dot read the buffer itself, through any transposes, where it can take that format.
 static void read_directly(gpu_plan *plan, ir_inst *dot, int operand)
 {
-    static const int transposed[] = {1, 0};
     ir_value *tile = dot->operands[operand];
     bool flipped = false;
     for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
@@ -238,15 +240,41 @@ static void read_directly(gpu_plan *plan, ir_inst *dot, int operand)
     dot->operands[operand] = buffer;
 }
 
+// A load that cannot run ahead still spares the registers by filling a buffer of its own.
+static void fill_in_place(gpu_plan *plan, gpu_fetch **fetches, int value_count)
+{
+    ir_value **no_map = ARENA_NEW(plan->memory, ir_value *, plan->kernel->value_count);
+    IR_WALK (inst, plan->kernel->body) {
+        int id = inst->op == IR_LOAD ? inst->results[0]->id : value_count;
+        const gpu_fetch *fetch = id < value_count ? fetches[id] : NULL;
+        if (!fetch || !fetch->first_dot || fetch->needs_rewriting) {
+            continue;
+        }
+        ir_builder builder = ir_builder_before(plan->kernel, inst);
+        ir_inst *fill = ir_clone(&builder, inst, no_map);
+        no_map[id] = NULL;
+        fill->op = IR_FILL;
+        fill->results[0]->place = gpu_in_new_buffer(plan->memory, &fetch->format);
+        // A producer's or a pipeline's copy of the load still has the old note.
+        gpu_access *access = arena_copy(plan->memory, inst->note->access, 1, sizeof *access);
+        gpu_note_new(plan->memory, fill)->access = access;
+        fill_by_threads(plan, fill, &fetch->format, false);
+        gpu_become_read(inst, fill->results[0]);
+    }
+}
+
 void gpu_make_rings(gpu_plan *plan)
 {
-    if (plan->thrift >= THRIFT_NO_RINGS || !gpu_contains(plan->kernel->body, IR_DOT)) {
+    if (plan->thrift >= THRIFT_NO_PADDING || !gpu_contains(plan->kernel->body, IR_DOT)) {
         return;
     }
+    int count = plan->kernel->value_count;
     gpu_fetch **fetches = gpu_find_fetches(plan);
-    if (!gpu_split_roles(plan, fetches) && plan->kernel->stages_hint != 1) {
-        gpu_stage_loops(plan, fetches);
+    if (plan->thrift < THRIFT_NO_RINGS && !gpu_split_roles(plan, fetches) &&
+        plan->kernel->stages_hint != 1) {
+        gpu_stage_loops(plan, arena_copy(plan->memory, fetches, (size_t)count, sizeof *fetches));
     }
+    fill_in_place(plan, fetches, count);
     IR_WALK (inst, plan->kernel->body) {
         if (inst->op == IR_DOT) {
             read_directly(plan, inst, 0);

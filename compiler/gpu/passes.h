@@ -49,7 +49,8 @@ typedef struct {
     ir_inst *load;
     const ir_inst *first_dot; // that reads it as it is, or NULL
     shared_format format;
-    bool needs_zeros; // beyond the tile, along a dot's K
+    bool needs_zeros;     // beyond the tile, along a dot's K
+    bool needs_rewriting; // for a dot that cannot read this format
 } gpu_fetch;
 
 // A table by the id of each load's result, with NULL for the loads that should stay.

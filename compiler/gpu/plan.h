@@ -9,7 +9,7 @@
 //   DOT_WAIT                waits until at most `index` wgmma dots are in flight. It gives back its
 //                           register operands, and counts as the last reader of its buffers.
 //                           With an `index` of -1 it only keeps its operands from being delayed.
-//   FILL                    a load straight into the current slot of a ring.
+//   FILL                    a load straight into the current slot of a ring, or into a buffer.
 //   RING_ACQUIRE, _COMMIT   bracket the fills of one slot.
 //   RING_WAIT               gives the buffers of the oldest slot not yet waited for.
 //   RING_RELEASE            frees the oldest slot not yet freed, if its optional operand is true.

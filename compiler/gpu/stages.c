@@ -205,7 +205,8 @@ void gpu_sink_fills(gpu_plan *plan)
         ir_builder after = gpu_builder_after(plan->kernel, dot);
         for (ir_inst *inst = wait, *next = wait->next; inst != dot;
              inst = next, next = next->next) {
-            if (inst->op == IR_FILL || inst->op == IR_RING_COMMIT) {
+            if (inst->op == IR_RING_COMMIT ||
+                (inst->op == IR_FILL && gpu_buffer_of(inst->results[0])->ring)) {
                 ir_remove(inst);
                 ir_insert(&after, inst);
             }

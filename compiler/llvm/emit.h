@@ -208,6 +208,7 @@ void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *
 LLVMValueRef emit_buffer_address(emitter *e, const gpu_buffer *buffer);
 void emit_to_shared(emitter *e, const ir_inst *inst);
 void emit_from_shared(emitter *e, const ir_inst *inst);
+void emit_fill_in_place(emitter *e, const ir_inst *inst);
 void emit_take_from_shared(emitter *e, const ir_inst *inst);
 void emit_cat_to_shared(emitter *e, const ir_inst *inst);
 

@@ -56,6 +56,38 @@ void emit_to_shared(emitter *e, const ir_inst *inst)
     }
 }
 
+// The fill of a buffer that comes just before or after this one, with only scalars between.
+static const ir_inst *adjacent_fill(const ir_inst *inst, bool after)
+{
+    do {
+        inst = after ? inst->next : inst->previous;
+    } while (inst && inst->result_count == 1 && inst->results[0]->type.rank == 0 &&
+             (inst->operand_count == 0 || ir_has_flag(inst, OP_ELEMENTWISE)));
+    return inst && inst->op == IR_FILL && !inst->results[0]->place->buffer->ring ? inst : NULL;
+}
+
+void emit_fill_in_place(emitter *e, const ir_inst *inst)
+{
+    LLVMValueRef base = emit_buffer_address(e, inst->results[0]->place->buffer);
+    *emit_define(e, inst->results[0]) = base;
+    emit_fill(e, inst, base);
+    if (adjacent_fill(inst, true)) {
+        return;
+    }
+    bool is_async = false;
+    bool read_by_wgmma = false;
+    for (; inst; inst = adjacent_fill(inst, false)) {
+        is_async |= inst->note->access->transport == TRANSPORT_ASYNC;
+        read_by_wgmma |= inst->results[0]->place->buffer->read_by_wgmma;
+    }
+    if (is_async) {
+        emit_ptx(e, "cp.async.wait_all;");
+    }
+    if (read_by_wgmma) {
+        emit_proxy_fence(e);
+    }
+}
+
 void emit_cat_to_shared(emitter *e, const ir_inst *inst)
 {
     const gpu_place *place = inst->results[0]->place;

@@ -64,6 +64,10 @@ static void acquire(emitter *e, const gpu_ring *ring, const ring_cursor *cursor)
 static void fill(emitter *e, const ir_inst *inst)
 {
     const gpu_buffer *buffer = inst->results[0]->place->buffer;
+    if (!buffer->ring) {
+        emit_fill_in_place(e, inst);
+        return;
+    }
     const ring_cursor *cursor = &e->rings[buffer->ring->number].fill;
     LLVMValueRef target = buffer_in(e, buffer, cursor);
     if (inst->note->access->transport == TRANSPORT_TMA) {

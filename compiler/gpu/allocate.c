@@ -203,7 +203,7 @@ static void set_stages(const gpu_plan *plan, int in_loops, int outside)
 static bool fit_stages(const allocator *state, int fewest, int limit)
 {
     const gpu_plan *plan = state->plan;
-    int most = plan->producer ? MOST_STAGES : plan->options->for_size ? 2 : USUAL_COPY_STAGES;
+    int most = plan->producer ? MOST_STAGES : USUAL_COPY_STAGES;
     if (plan->kernel->stages_hint > 0) {
         most = plan->kernel->stages_hint < MOST_STAGES ? plan->kernel->stages_hint : MOST_STAGES;
     }

@@ -80,6 +80,10 @@ static const char *print_access_path(text_buffer *out, const ir_inst *inst)
         text_printf(out, "TMA");
         return NULL;
     }
+    if (access->transport == TRANSPORT_TMA_OR_ASYNC) {
+        text_printf(out, "TMA, or cp.async at the ends of the slice,");
+        return NULL;
+    }
     if (tile->place && tile->place->layout) {
         int run = layout_run(tile->place->layout, access->fastest_axis);
         why = run < vector && !why ? "each thread holds no more neighbours" : why;

@@ -181,15 +181,21 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
     const shared_format *format = &fetch->format;
     const char *obstacle = fetch->needs_zeros ? "TMA cannot pad a tile along K" : NULL;
     obstacle = obstacle ? obstacle : gpu_tma_obstacle(plan, load);
-    if (plan->producer && !obstacle) {
-        gpu_use_tma(plan, load, format->swizzle ? format->panel_bytes / format->swizzle : 1,
-                    format->swizzle);
+    gpu_access *access = load->note->access;
+    bool by_tma = plan->producer && !obstacle;
+    if (by_tma && !load->access->sliced) {
         ring->tma_bytes += format->bytes;
     } else {
-        load->note->access->why = plan->producer ? obstacle : load->note->access->why;
+        access->why = plan->producer ? obstacle : access->why;
         fill_by_threads(plan, load, format, plan->producer != NULL);
-        ring->has_async_copies |= load->note->access->transport == TRANSPORT_ASYNC;
-        ring->has_plain_copies |= load->note->access->transport == TRANSPORT_THREADS;
+        ring->has_async_copies |= access->transport == TRANSPORT_ASYNC;
+        ring->has_plain_copies |= access->transport == TRANSPORT_THREADS;
+        by_tma &= access->transport == TRANSPORT_ASYNC;
+    }
+    if (by_tma) {
+        gpu_use_tma(plan, load, format->swizzle ? format->panel_bytes / format->swizzle : 1,
+                    format->swizzle);
+        ring->has_tma = true;
     }
 
     ir_value *result = ir_add_result(plan->kernel, wait, load->results[0]->type);
@@ -270,8 +276,8 @@ void gpu_make_rings(gpu_plan *plan)
     }
     int count = plan->kernel->value_count;
     gpu_fetch **fetches = gpu_find_fetches(plan);
-    if (plan->thrift < THRIFT_NO_RINGS && !gpu_split_roles(plan, fetches) &&
-        plan->kernel->stages_hint != 1) {
+    bool has_rings = plan->thrift < THRIFT_NO_RINGS && !plan->options->for_size;
+    if (has_rings && !gpu_split_roles(plan, fetches) && plan->kernel->stages_hint != 1) {
         gpu_stage_loops(plan, arena_copy(plan->memory, fetches, (size_t)count, sizeof *fetches));
     }
     fill_in_place(plan, fetches, count);

@@ -45,8 +45,8 @@ struct gpu_ring {
     int slot_bytes;
     int stages, fewest_stages;
     bool in_loop;
-    int tma_bytes; // for each slot
-    bool has_async_copies, has_plain_copies;
+    int tma_bytes; // that every slot is sure to get
+    bool has_tma, has_async_copies, has_plain_copies;
     bool read_by_wgmma, read_by_threads;
     int barriers;       // with a producer: the offset of the full barriers, then the empty ones
     ir_inst *lookahead; // without one: the constant that is to be `stages - 1`
@@ -61,7 +61,9 @@ typedef struct gpu_place {
 typedef enum {
     TRANSPORT_THREADS,
     TRANSPORT_ASYNC, // cp.async
-    TRANSPORT_TMA
+    TRANSPORT_TMA,
+    // A map does not know the bounds of a slice, so cp.async takes the tiles that cross them.
+    TRANSPORT_TMA_OR_ASYNC
 } gpu_transport;
 
 typedef struct {

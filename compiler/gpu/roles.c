@@ -86,8 +86,8 @@ static bool producer_reaches(const analysis *state, const ir_inst *load)
 
 static bool allows_roles(const gpu_plan *plan)
 {
-    if (!plan->options->target->hopper || plan->options->for_size ||
-        plan->warps % WARPGROUP_WARPS || plan->warps > 3 * WARPGROUP_WARPS) {
+    if (!plan->options->target->hopper || plan->warps % WARPGROUP_WARPS ||
+        plan->warps > 3 * WARPGROUP_WARPS) {
         return false;
     }
     // A call keeps ptxas from moving registers between the roles.

@@ -31,9 +31,6 @@ const char *gpu_tma_obstacle(const gpu_plan *plan, const ir_inst *inst)
         !mask) {
         return "TMA moves only matrices and short vectors, with no indices or mask";
     }
-    if (access->sliced) {
-        return "TMA does not know the bounds of a slice";
-    }
     if (found->position[facts->unit_axis].zero_bits < log2_ceil(16 / dtype_bytes(type->element))) {
         return "TMA needs a position that is known to be a multiple of 16 bytes";
     }
@@ -74,7 +71,7 @@ void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
     if (index == entry->map_count) {
         ARENA_PUSH(plan->memory, entry->maps, entry->map_count, map);
     }
-    inst->note->access->transport = TRANSPORT_TMA;
+    inst->note->access->transport = access->sliced ? TRANSPORT_TMA_OR_ASYNC : TRANSPORT_TMA;
     inst->note->access->map = index;
     inst->note->access->why = NULL;
 }
@@ -123,7 +120,7 @@ bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
     const gpu_access *found = store->note->access;
     int param = store->access->param;
     if (!plan->producer || plan->thrift >= THRIFT_NO_STAGING || gpu_tma_obstacle(plan, store) ||
-        found->fastest_axis != 1 || !is_only_access(plan, store)) {
+        found->fastest_axis != 1 || store->access->sliced || !is_only_access(plan, store)) {
         return false;
     }
     for (int axis = 0; axis < store->access->rank; axis++) {

@@ -34,7 +34,8 @@ typedef struct {
     LLVMValueRef assert_record;
     LLVMValueRef shared_array, shared; // the symbol, and its address
     ring_cursors *rings;
-    LLVMValueRef print_lock;
+    LLVMValueRef print_lock; // NULL if none is needed
+    bool has_printed;
 
     // Of the role that is being emitted.
     LLVMValueRef **values; // by id
@@ -250,6 +251,8 @@ void emit_store(emitter *e, const ir_inst *inst);
 void emit_fill(emitter *e, const ir_inst *inst, LLVMValueRef buffer);
 void emit_atomic(emitter *e, const ir_inst *inst);
 void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMValueRef barrier);
+// Whether only the array's own bounds, if any, cut the tile.
+LLVMValueRef emit_is_within_slices(emitter *e, const ir_inst *inst);
 void emit_tma_store(emitter *e, const ir_inst *inst);
 void emit_reduce(emitter *e, const ir_inst *inst);
 void emit_cluster_setup(emitter *e);

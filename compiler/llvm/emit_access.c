@@ -182,7 +182,7 @@ static void copy_as(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMVa
 {
     const gpu_access *access = inst->note->access;
     const ir_value *tile = inst->results[0];
-    bool is_async = access->transport == TRANSPORT_ASYNC;
+    bool is_async = access->transport != TRANSPORT_THREADS;
     shared_format *format = arena_copy(e->memory, tile->place->format, 1, sizeof *format);
     for (int axis = 0; axis < format->rank; axis++) {
         format->shape[axis] = format->filled[axis];

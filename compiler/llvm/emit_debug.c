@@ -103,11 +103,12 @@ static bool prints_in_pieces(const ir_kernel *kernel)
 // A line that takes several calls would be mixed with other blocks' lines, so blocks take turns.
 static LLVMValueRef print_lock(emitter *e)
 {
-    if (!e->print_lock && prints_in_pieces(e->plan->kernel)) {
+    if (!e->has_printed && prints_in_pieces(e->plan->kernel)) {
         e->print_lock = LLVMAddGlobalInAddressSpace(e->unit->module, e->i32, "print_lock", 1);
         LLVMSetInitializer(e->print_lock, emit_i32(e, 0));
         LLVMSetLinkage(e->print_lock, LLVMInternalLinkage);
     }
+    e->has_printed = true;
     return e->print_lock ? LLVMBuildPtrToInt(e->builder, e->print_lock, e->i64, "") : NULL;
 }
 

@@ -70,8 +70,17 @@ static void fill(emitter *e, const ir_inst *inst)
     }
     const ring_cursor *cursor = &e->rings[buffer->ring->number].fill;
     LLVMValueRef target = buffer_in(e, buffer, cursor);
+    LLVMValueRef full = full_barrier(e, buffer->ring, value_of(e, cursor->slot));
     if (inst->note->access->transport == TRANSPORT_TMA) {
-        emit_tma_load(e, inst, target, full_barrier(e, buffer->ring, value_of(e, cursor->slot)));
+        emit_tma_load(e, inst, target, full);
+    } else if (inst->note->access->transport == TRANSPORT_TMA_OR_ASYNC) {
+        branch whole = emit_if(e, emit_is_within_slices(e, inst));
+        emit_ptx(e, "%gmbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%v], %d;", e->is_leader,
+                 full, buffer->bytes);
+        emit_tma_load(e, inst, target, full);
+        emit_else(e, &whole);
+        emit_fill(e, inst, target);
+        emit_end_if(e, &whole, NULL, NULL, 0);
     } else {
         emit_fill(e, inst, target);
     }
@@ -118,7 +127,7 @@ static void release(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
 {
     const gpu_ring *ring = inst->note->ring;
     LLVMValueRef held = inst->operand_count ? emit_scalar_of(e, inst->operands[0]) : emit_true(e);
-    if (ring->read_by_threads && ring->tma_bytes) {
+    if (ring->read_by_threads && ring->has_tma) {
         emit_proxy_fence(e);
     }
     emit_warp_barrier(e);

@@ -55,6 +55,24 @@ void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMVal
     }
 }
 
+LLVMValueRef emit_is_within_slices(emitter *e, const ir_inst *inst)
+{
+    LLVMValueRef within = emit_true(e);
+    for (int axis = 0; axis < inst->access->rank; axis++) {
+        if (!(inst->access->sliced >> axis & 1)) {
+            continue;
+        }
+        int along = inst->access->tile_axis[axis];
+        LLVMValueRef first = emit_scalar_of(e, ir_access_position(inst, axis));
+        LLVMValueRef lower = emit_scalar_of(e, ir_access_lower(inst, axis));
+        LLVMValueRef last_start = emit_plus(e, emit_scalar_of(e, ir_access_upper(inst, axis)),
+                                            along < 0 ? -1 : -ir_access_type(inst)->shape[along]);
+        within = emit_and(e, within, LLVMBuildICmp(e->builder, LLVMIntSGE, first, lower, ""));
+        within = emit_and(e, within, LLVMBuildICmp(e->builder, LLVMIntSLE, first, last_start, ""));
+    }
+    return within;
+}
+
 // One warp's share of a piece: its lanes alone, over the piece's rows and columns.
 static const layout *piece_layout(emitter *e, const layout *in, int columns)
 {

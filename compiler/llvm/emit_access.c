@@ -2,6 +2,8 @@
 // a check picks between whole vectors and narrower ones.
 #include "compiler/llvm/emit.h"
 
+#define LONG_STORE 32
+
 static LLVMValueRef vectors_are_whole(emitter *e, const array_site *site, const vector_list *list)
 {
     const gpu_access *access = site->inst->note->access;
@@ -142,18 +144,22 @@ void emit_store(emitter *e, const ir_inst *inst)
     const gpu_access *access = inst->note->access;
     const layout *in = emit_layout_of(e, ir_access_data(inst, 0));
     array_site site = emit_array_site(e, inst, in, e->thread);
-    site.allowed = emit_and(e, site.allowed, emit_is_first(e, in->copy_mask));
+    LLVMValueRef allowed = emit_and(e, site.allowed, emit_is_first(e, in->copy_mask));
     vector_list list = emit_find_vectors(e, &site, access->vector);
+    // Behind a branch, ptxas cannot work out all the addresses early and run out of registers.
+    bool is_long = list.count > LONG_STORE;
+    site.allowed = is_long ? emit_true(e) : allowed;
+    branch stores = emit_if(e, is_long ? allowed : emit_true(e));
+
     LLVMValueRef whole = vectors_are_whole(e, &site, &list);
-    if (emit_is_true(whole)) {
-        store_vectors(e, &site, access->vector);
-        return;
-    }
     branch check = emit_if(e, whole);
     store_vectors(e, &site, access->vector);
     emit_else(e, &check);
-    store_vectors(e, &site, access->sure_vector);
+    if (!emit_is_true(whole)) {
+        store_vectors(e, &site, access->sure_vector);
+    }
     emit_end_if(e, &check, NULL, NULL, 0);
+    emit_end_if(e, &stores, NULL, NULL, 0);
 }
 
 static void copy_asynchronously(emitter *e, const array_site *source, const shared_site *target)

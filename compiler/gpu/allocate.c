@@ -43,11 +43,24 @@ static unsigned crossed_bits(const ir_inst *inst)
     return gpu_bits_along(inst->operands[0]->place->layout, axes);
 }
 
+// By the time that warps meet, lanes that have already met hold copies.
 unsigned gpu_scratch_bits(const ir_inst *inst)
 {
     const layout *in = inst->operands[0]->place->layout;
+    unsigned crossed = crossed_bits(inst);
+    int first_warp_bit = MAX_THREAD_BITS;
+    for (int i = LANE_BITS; i < in->space.bits && inst->op == IR_SCAN; i++) {
+        if (crossed >> i & 1 && in->threads[i].bit < first_warp_bit) {
+            first_warp_bit = in->threads[i].bit;
+        }
+    }
     unsigned distinct = gpu_bits_along(in, ~0U);
-    return inst->op == IR_SCAN ? distinct : distinct & ~(crossed_bits(inst) & (WARP_SIZE - 1));
+    for (int lane = 0; lane < LANE_BITS; lane++) {
+        if (crossed >> lane & 1 && in->threads[lane].bit < first_warp_bit) {
+            distinct &= ~(1U << lane);
+        }
+    }
+    return distinct;
 }
 
 int gpu_scratch_slots(const ir_inst *inst)

@@ -49,6 +49,12 @@ static gpu_fetch *fetch_of(const gpu_plan *plan, gpu_fetch **fetches, ir_inst *l
     return fetches[tile->id];
 }
 
+static bool is_readable(const gpu_fetch *fetch, const ir_inst *dot, int operand, bool flipped)
+{
+    shared_format seen = flipped ? shared_permute(&fetch->format, transposed) : fetch->format;
+    return gpu_dot_reads_format(dot, operand, &seen);
+}
+
 static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand)
 {
     const ir_value *tile = dot->operands[operand];
@@ -66,11 +72,15 @@ static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst 
         int now = fetch->format.filled[axis];
         filled[axis] = needed[axis ^ flipped] > now ? needed[axis ^ flipped] : now;
     }
-    fetch->format = shared_swizzled(&tile->type, filled, fetch->format.inner);
     int k_axis = gpu_dot_k_axis(dot, operand);
     fetch->needs_zeros |= needed[k_axis] > tile->type.shape[k_axis ^ flipped];
-    shared_format seen = flipped ? shared_permute(&fetch->format, transposed) : fetch->format;
-    fetch->needs_rewriting |= !gpu_dot_reads_format(dot, operand, &seen);
+    fetch->format = shared_swizzled(&tile->type, filled, fetch->format.inner);
+    // Elements that are copied one by one can be transposed on the way.
+    if (!fetch->first_dot && tile->inst->note->access->vector == 1 &&
+        !is_readable(fetch, dot, operand, flipped)) {
+        fetch->format = shared_swizzled(&tile->type, filled, fetch->format.outer);
+    }
+    fetch->needs_rewriting |= !is_readable(fetch, dot, operand, flipped);
     fetch->first_dot = fetch->first_dot ? fetch->first_dot : dot;
 }
 
@@ -162,15 +172,15 @@ static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const shared_fo
     gpu_access *access = load->note->access;
     ir_type filled = {TILE_U8, format->rank, {format->filled[0], format->filled[1]}};
     thread_space space = produces ? thread_space_of(WARPGROUP_THREADS) : plan->space;
-    layout_wishes wishes = {format->inner, access->sure_vector, 0};
+    layout_wishes wishes = {access->fastest_axis, access->sure_vector, 0};
     access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
-    int run = layout_run(access->layout, format->inner);
+    int run = layout_run(access->layout, access->fastest_axis);
     access->vector = access->sure_vector = run < access->sure_vector ? run : access->sure_vector;
     if (access->vector * format->element_bytes >= 4) {
         access->transport = TRANSPORT_ASYNC;
     }
     if (access->vector == 1 && format->rank == 2 && !has_tile_operand(load)) {
-        access->layout = with_rounds(plan, access->layout, format->outer, produces);
+        access->layout = with_rounds(plan, access->layout, 1 - access->fastest_axis, produces);
     }
 }
 
@@ -182,7 +192,7 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
     const char *obstacle = fetch->needs_zeros ? "TMA cannot pad a tile along K" : NULL;
     obstacle = obstacle ? obstacle : gpu_tma_obstacle(plan, load);
     gpu_access *access = load->note->access;
-    bool by_tma = plan->producer && !obstacle;
+    bool by_tma = plan->producer && !obstacle && format->inner == access->fastest_axis;
     if (by_tma && !load->access->sliced) {
         ring->tma_bytes += format->bytes;
     } else {

@@ -84,7 +84,7 @@ static void scan_register_bit(const scanner *state, int bit)
 static void publish_totals(const scanner *state)
 {
     const layout *in = state->shared.layout;
-    LLVMValueRef is_owner = emit_is_first(state->shared.e, in->copy_mask);
+    LLVMValueRef is_owner = emit_is_first(state->shared.e, ~gpu_scratch_bits(state->shared.inst));
     int row = state->rows;
     for (int index = 0; index < in->register_count; index++) {
         if (state->totals[index]) {

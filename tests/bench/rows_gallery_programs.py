@@ -91,6 +91,25 @@ def bfs():
     return beside(partial(depths, offsets, targets, 0), pytorch)
 
 
+def matmul_fp8():
+    side = math.isqrt(ELEMENTS) // 2
+    a, b = (randn32(side, side).to(torch.float8_e4m3fn) for _ in range(2))
+    a_scale, b_scale = randn32(side), randn32(side)
+    scales = a_scale[:, None], b_scale[None]
+    return Contest(
+        ours=partial(kernel_of("neural/matmul_fp8"), a, b.T, a_scale, b_scale),
+        peers={
+            "PyTorch": partial(
+                torch._scaled_mm, a, b.T, *scales, out_dtype=torch.bfloat16, use_fast_accum=True
+            )
+        },
+        expected=lambda: (a.float() * scales[0]) @ (b.T.float() * scales[1]),
+        outputs=[],
+        candidates=[{}, {"BN": 128}],
+        flops=2 * side**3,
+    )
+
+
 def naive_bayes():
     classes, x = 16, randint(4, (ELEMENTS // 2048, 2048)).float()
     labels = randint(classes, (len(x),))
@@ -152,6 +171,7 @@ ROWS = [
     Row("gallery/merge-sort", merge_sort, {"PyTorch": 0.5}),
     Row("gallery/spmv", spmv, {"cuSPARSE": 0.8}),
     Row("gallery/bfs", bfs),
+    Row("gallery/matmul-fp8", matmul_fp8),
     Row("gallery/naive-bayes", naive_bayes),
     Row("gallery/mri", mri),
     Row("gallery/mlp", mlp),

@@ -1,5 +1,5 @@
 // Gives every tile a place, and every instruction its operands where it needs them. Afterwards
-// elementwise and shape operations on registers move no data between threads.
+// elementwise and shape operations on registers move no data between warps.
 #include "compiler/gpu/convert.h"
 
 static void need_operands(converter *state, ir_inst *inst, const layout *in)
@@ -67,8 +67,7 @@ static void assign_slice(converter *state, ir_inst *inst)
 {
     const layout *from = convert_home(state, inst->operands[0]);
     const layout *result = convert_home(state, inst->results[0]);
-    const layout *sliced = layout_slice(state->plan->memory, from, inst->index, inst->start,
-                                        inst->step, result->shape[inst->index]);
+    const layout *sliced = gpu_result_layout(state->plan->memory, inst, from);
     if (sliced && layout_equal(sliced, result)) {
         need_operands(state, inst, from);
     } else {

@@ -69,13 +69,33 @@ const layout *gpu_operand_layout(arena *memory, const ir_inst *inst, int operand
         for (int i = 0; i < operand; i++) {
             start += inst->operands[i]->type.shape[inst->index];
         }
-        return layout_slice(memory, result, inst->index, start, 1, type->shape[inst->index]);
+        // Where threads choose the operand, they all hold each, and select.
+        return layout_slice(memory, result,
+                            (tile_slice){inst->index, start, 1, type->shape[inst->index]}, ~0U);
     default:
         return NULL;
     }
 }
 
-static const layout *result_layout(arena *memory, const ir_inst *inst, const layout *operand)
+// Threads that hold copies of the operands take one each, and registers take the rest.
+static const layout *cat_layout(arena *memory, const ir_inst *cat, const layout *operand)
+{
+    int axis = cat->index;
+    layout draft = *operand;
+    draft.shape[axis] = cat->results[0]->type.shape[axis];
+    int bit = log2_ceil(operand->shape[axis]);
+    if (!is_power_of_two(operand->shape[axis]) || operand->thread_mask[axis] >> bit) {
+        return NULL;
+    }
+    for (int i = 0; i < thread_space_full_bits(draft.space) && 1 << bit < draft.shape[axis]; i++) {
+        if (draft.threads[i].axis == COPY_AXIS) {
+            draft.threads[i] = (tile_bit){axis, bit++};
+        }
+    }
+    return layout_finish(memory, &draft);
+}
+
+const layout *gpu_result_layout(arena *memory, const ir_inst *inst, const layout *operand)
 {
     const ir_type *type = &inst->results[0]->type;
     switch (inst->op) {
@@ -83,11 +103,16 @@ static const layout *result_layout(arena *memory, const ir_inst *inst, const lay
         return layout_permute(memory, operand, inst->order);
     case IR_RESHAPE:
         return layout_reshape(memory, operand, type);
+    case IR_CAT:
+        return cat_layout(memory, inst, operand);
     case IR_REDUCE:
         return layout_collapse(memory, operand, inst->axes);
     case IR_SLICE:
-        return layout_slice(memory, operand, inst->index, inst->start, inst->step,
-                            type->shape[inst->index]);
+        // A shuffle can bring a slice to the other lanes.
+        return layout_slice(
+            memory, operand,
+            (tile_slice){inst->index, inst->start, inst->step, type->shape[inst->index]},
+            WARP_SIZE - 1);
     default:
         return NULL;
     }
@@ -209,7 +234,7 @@ static void spread_along(chooser *state, const tile_class *from, const ir_inst *
     arena *memory = state->plan->memory;
     const tile_class *result = class_of(state, inst->results[0]);
     if (result != from && !result->layout) {
-        offer(state, inst->results[0], result_layout(memory, inst, from->layout));
+        offer(state, inst->results[0], gpu_result_layout(memory, inst, from->layout));
     }
     for (int i = 0; i < inst->operand_count && result == from; i++) {
         const ir_value *operand = inst->operands[i];

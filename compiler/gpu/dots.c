@@ -108,11 +108,6 @@ static layout fragment_lanes(const ir_type *type, thread_space space)
     return draft;
 }
 
-static int usable_bits(thread_space space)
-{
-    return is_power_of_two(space.count) ? space.bits : log2_ceil(WARPGROUP_THREADS);
-}
-
 static layout wgmma_result(const ir_type *type, thread_space space, bool chained)
 {
     layout draft = fragment_lanes(type, space);
@@ -147,7 +142,7 @@ static layout mma_result(const ir_type *type, thread_space space, int atom_rows,
     int m = type->rank - 2;
     int n = type->rank - 1;
     int next = LANE_BITS;
-    int limit = usable_bits(space);
+    int limit = thread_space_full_bits(space);
     for (int bit = 0; m > 0 && next < limit && (1 << bit) < type->shape[0]; bit++) {
         draft.threads[next++] = (tile_bit){0, bit};
     }
@@ -186,7 +181,7 @@ static layout fma_result(const ir_type *type, thread_space space)
     if (type->shape[n] % 4 == 0 && ir_element_count(type) >= 8 * (int64_t)space.count) {
         next_bit[n] = dtype_bytes(type->element) == 8 ? 1 : 2;
     }
-    for (int i = 0; i < usable_bits(space); i++) {
+    for (int i = 0; i < thread_space_full_bits(space); i++) {
         bool wider = type->shape[n] >> taken[n] > type->shape[m] >> taken[m];
         bool along_n = i < LANE_BITS ? i < 3 : wider;
         int choices[] = {i < LANE_BITS || m == 0 ? -1 : 0, along_n ? n : m, along_n ? m : n, 0};

@@ -27,6 +27,11 @@ thread_space thread_space_of(int count)
     return (thread_space){count, log2_ceil(count)};
 }
 
+int thread_space_full_bits(thread_space space)
+{
+    return __builtin_ctz((unsigned)space.count);
+}
+
 // Spreads the bits of `value` over the places that `taken` leaves free.
 static int deposit(int value, unsigned taken)
 {

@@ -54,6 +54,8 @@ int log2_ceil(int64_t value);
 int round_up(int value, int multiple);
 bool is_power_of_two(int64_t value);
 thread_space thread_space_of(int count);
+// How many of the low bits take both values whatever the others are.
+int thread_space_full_bits(thread_space space);
 
 // Every thread holds the whole tile. Assign `threads`, then finish it.
 layout layout_begin(int rank, const int *shape, thread_space space);
@@ -87,8 +89,15 @@ const layout *layout_permute(arena *memory, const layout *from, const int *order
 const layout *layout_unpermute(arena *memory, const layout *from, const int *order);
 // NULL if there is none.
 const layout *layout_reshape(arena *memory, const layout *from, const ir_type *to);
-const layout *layout_slice(arena *memory, const layout *from, int axis, int start, int step,
-                           int extent);
+typedef struct {
+    int axis, start, step, extent;
+} tile_slice;
+
+// Those of the thread bits `spared` that select a bit which is the same all over the slice come to
+// hold copies, of what the threads that agree with `start` on that bit hold.
+const layout *layout_slice(arena *memory, const layout *from, tile_slice slice, unsigned spared);
+// The coordinate bits of those threads.
+int layout_spared_bits(const layout *whole, const layout *slice, int axis);
 
 void layout_print(text_buffer *out, const layout *in);
 

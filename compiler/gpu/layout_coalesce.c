@@ -1,8 +1,6 @@
 // The layout that suits memory: a vector for each thread, then lanes, then warps.
 #include "compiler/gpu/layout.h"
 
-#define WARPGROUP_BITS 7
-
 typedef struct {
     layout draft;
     int order[TILE_MAX_RANK]; // axes, fastest first
@@ -45,7 +43,7 @@ const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space 
             state.order[ordered++] = axis;
         }
     }
-    int usable = is_power_of_two(space.count) ? space.bits : WARPGROUP_BITS;
+    int usable = thread_space_full_bits(space);
     int vector_bits = log2_ceil(wishes.vector);
     while (vector_bits > 0 && all_bits - vector_bits < usable) {
         vector_bits--;

@@ -86,25 +86,42 @@ const layout *layout_reshape(arena *memory, const layout *from, const ir_type *t
     return layout_finish(memory, &draft);
 }
 
-const layout *layout_slice(arena *memory, const layout *from, int axis, int start, int step,
-                           int extent)
+int layout_spared_bits(const layout *whole, const layout *slice, int axis)
 {
+    int bits = 0;
+    for (int i = 0; i < whole->space.bits; i++) {
+        if (whole->threads[i].axis == axis && slice->threads[i].axis == COPY_AXIS) {
+            bits |= 1 << whole->threads[i].bit;
+        }
+    }
+    return bits;
+}
+
+const layout *layout_slice(arena *memory, const layout *from, tile_slice slice, unsigned spared)
+{
+    int axis = slice.axis;
+    int span_bits = log2_ceil(slice.extent);
+    bool is_aligned = (slice.step == 1 || slice.extent == 1) && slice.start % (1 << span_bits) == 0;
     layout draft = *from;
-    draft.shape[axis] = extent;
+    draft.shape[axis] = slice.extent;
     for (int i = 0; i < from->space.bits; i++) {
         if (from->threads[i].axis != axis) {
             continue;
         }
-        int bit = from->threads[i].bit - log2_ceil(step);
-        if (!is_power_of_two(step) || bit < 0 || bit >= log2_ceil(extent)) {
+        int bit = from->threads[i].bit - log2_ceil(slice.step);
+        if (is_aligned && from->threads[i].bit >= span_bits && spared >> i & 1) {
+            draft.threads[i].axis = COPY_AXIS;
+        } else if (is_power_of_two(slice.step) && bit >= 0 && bit < span_bits) {
+            draft.threads[i].bit = bit;
+        } else {
             return NULL;
         }
-        draft.threads[i].bit = bit;
     }
     const layout *result = layout_finish(memory, &draft);
-    for (int at = 0; at < extent; at++) {
+    int start = slice.start & ~layout_spared_bits(from, result, axis);
+    for (int at = 0; at < slice.extent; at++) {
         bool is_register_part = !((unsigned)at & result->thread_mask[axis]);
-        if (is_register_part && ((unsigned)(start + at * step) & from->thread_mask[axis])) {
+        if (is_register_part && ((unsigned)(start + at * slice.step) & from->thread_mask[axis])) {
             return NULL;
         }
     }

@@ -81,6 +81,9 @@ bool *gpu_find_free_tiles(const ir_kernel *kernel);
 const layout *gpu_operand_layout(arena *memory, const ir_inst *inst, int operand,
                                  const layout *result);
 
+// The reverse.
+const layout *gpu_result_layout(arena *memory, const ir_inst *inst, const layout *operand);
+
 // live.c
 typedef struct {
     int count;

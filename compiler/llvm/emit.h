@@ -140,7 +140,8 @@ void emit_proxy_fence(emitter *e);
 void emit_wait_for_phase(emitter *e, LLVMValueRef barrier, LLVMValueRef phase);
 // The address of the same place in another block of the cluster.
 LLVMValueRef emit_remote_address(emitter *e, LLVMValueRef local, int rank);
-LLVMValueRef emit_shuffle_xor(emitter *e, LLVMValueRef value, int lanes);
+// Of any type. The mode is PTX's: "bfly" or "idx".
+LLVMValueRef emit_shuffle(emitter *e, const char *mode, LLVMValueRef value, LLVMValueRef lanes);
 
 // emit_words.c: neighbouring elements as the words that memory instructions take.
 #define MOST_WORDS 4

@@ -58,7 +58,7 @@ tuple combine_shuffle(const combiner *state, tuple value, int lane_bit)
 {
     tuple result = tuple_new(state);
     for (int i = 0; i < state->inst->operand_count; i++) {
-        result[i] = emit_shuffle_xor(state->e, value[i], 1 << lane_bit);
+        result[i] = emit_shuffle(state->e, "bfly", value[i], emit_i32(state->e, 1 << lane_bit));
     }
     return result;
 }

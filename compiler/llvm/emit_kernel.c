@@ -297,12 +297,9 @@ void emit_kernel(llvm_unit *unit, const gpu_plan *plan)
     LLVMSetAlignment(e.shared_array, 1024);
     e.shared = LLVMBuildPtrToInt(e.builder, e.shared_array, e.i32, "");
     e.thread = special_register(&e, "tid.x");
-    // The shuffle tells ptxas that the value is the same across the warp.
-    LLVMValueRef arguments[] = {emit_i32(&e, -1), e.thread, emit_i32(&e, 0), emit_i32(&e, 31)};
-    bool needs_warp =
-        plan->producer || plan->entry.packed > 1 || gpu_contains(plan->kernel->body, IR_DOT);
-    if (needs_warp) {
-        e.warp_start = llvm_call(unit, "llvm.nvvm.shfl.sync.idx.i32", e.i32, arguments, 4);
+    if (plan->entry.packed > 1 || gpu_contains(plan->kernel->body, IR_DOT) || plan->producer) {
+        // The shuffle tells ptxas that the value is the same across the warp.
+        e.warp_start = emit_shuffle(&e, "idx", e.thread, emit_i32(&e, 0));
     }
 
     emit_ring_setup(&e);

@@ -179,26 +179,29 @@ LLVMValueRef emit_remote_address(emitter *e, LLVMValueRef local, int rank)
     return remote;
 }
 
-static LLVMValueRef shuffle_word(emitter *e, LLVMValueRef word, int lanes)
+static LLVMValueRef shuffle_word(emitter *e, const char *mode, LLVMValueRef word,
+                                 LLVMValueRef lanes)
 {
-    LLVMValueRef arguments[] = {emit_i32(e, -1), word, emit_i32(e, lanes), emit_i32(e, 31)};
-    return llvm_call(e->unit, "llvm.nvvm.shfl.sync.bfly.i32", e->i32, arguments, 4);
+    LLVMValueRef arguments[] = {emit_i32(e, -1), word, lanes, emit_i32(e, 31)};
+    return llvm_call(e->unit, arena_printf(e->memory, "llvm.nvvm.shfl.sync.%s.i32", mode), e->i32,
+                     arguments, 4);
 }
 
-LLVMValueRef emit_shuffle_xor(emitter *e, LLVMValueRef value, int lanes)
+LLVMValueRef emit_shuffle(emitter *e, const char *mode, LLVMValueRef value, LLVMValueRef lanes)
 {
     LLVMBuilderRef builder = e->builder;
     LLVMTypeRef type = LLVMTypeOf(value);
     unsigned width = (unsigned)LLVMSizeOfTypeInBits(LLVMGetModuleDataLayout(e->unit->module), type);
     LLVMTypeRef integer = LLVMIntTypeInContext(e->unit->llvm, width);
     LLVMValueRef bits = LLVMBuildBitCast(builder, value, integer, "");
-    LLVMValueRef low = shuffle_word(e, LLVMBuildIntCast2(builder, bits, e->i32, false, ""), lanes);
+    LLVMValueRef low =
+        shuffle_word(e, mode, LLVMBuildIntCast2(builder, bits, e->i32, false, ""), lanes);
     LLVMValueRef result = LLVMBuildIntCast2(builder, low, integer, false, "");
     if (width == 64) {
         LLVMValueRef half = LLVMConstInt(e->i64, 32, false);
         LLVMValueRef high =
             LLVMBuildTrunc(builder, LLVMBuildLShr(builder, bits, half, ""), e->i32, "");
-        high = LLVMBuildShl(builder, emit_widen(e, shuffle_word(e, high, lanes)), half, "");
+        high = LLVMBuildShl(builder, emit_widen(e, shuffle_word(e, mode, high, lanes)), half, "");
         result = LLVMBuildOr(builder, result, high, "");
     }
     return LLVMBuildBitCast(builder, result, type, "");

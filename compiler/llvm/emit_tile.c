@@ -1,4 +1,4 @@
-// The operations that stay within a thread: elementwise ones, and shapes that relabel registers.
+// The operations that stay within a warp: elementwise ones, and shapes that relabel registers.
 #include "compiler/llvm/emit.h"
 
 // Sums and differences of four such numbers fit in 32 bits.
@@ -111,8 +111,50 @@ void emit_elementwise(emitter *e, const ir_inst *inst)
     }
 }
 
-static LLVMValueRef source_register(const emitter *e, const ir_inst *inst, int index,
-                                    coordinates part)
+static LLVMValueRef slice_register(emitter *e, const ir_inst *inst, coordinates part)
+{
+    const layout *whole = emit_layout_of(e, inst->operands[0]);
+    int axis = inst->index;
+    int spared = layout_spared_bits(whole, emit_layout_of(e, inst->results[0]), axis);
+    part.at[axis] = (inst->start & ~spared) + part.at[axis] * inst->step;
+    LLVMValueRef own = emit_register_at(e, inst->operands[0], &part);
+    int fixed = 0;
+    int holder = 0;
+    for (int i = 0; i < LANE_BITS; i++) {
+        if (whole->threads[i].axis == axis && spared >> whole->threads[i].bit & 1) {
+            fixed |= 1 << i;
+            holder |= (inst->start >> whole->threads[i].bit & 1) << i;
+        }
+    }
+    if (!fixed) {
+        return own;
+    }
+    LLVMValueRef lane = emit_plus(e, emit_masked(e, e->thread, (WARP_SIZE - 1) & ~fixed), holder);
+    return emit_shuffle(e, "idx", own, lane);
+}
+
+// An operand's padding can lie only over later operands, which therefore win.
+static LLVMValueRef cat_register(emitter *e, const ir_inst *inst, coordinates part)
+{
+    const layout *whole = emit_layout_of(e, inst->results[0]);
+    int axis = inst->index;
+    LLVMValueRef result = NULL;
+    int start = 0;
+    for (int i = 0; i < inst->operand_count; start += inst->operands[i++]->type.shape[axis]) {
+        int spared = layout_spared_bits(whole, emit_layout_of(e, inst->operands[i]), axis);
+        coordinates within = part;
+        within.at[axis] -= start & ~spared;
+        LLVMValueRef held = emit_register_at(e, inst->operands[i], &within);
+        if (held && result) {
+            LLVMValueRef own = emit_masked(e, emit_coordinate(e, whole, e->thread, axis), spared);
+            held = emit_select(e, emit_compare(e, LLVMIntEQ, own, start & spared), held, result);
+        }
+        result = held ? held : result;
+    }
+    return result;
+}
+
+static LLVMValueRef source_register(emitter *e, const ir_inst *inst, int index, coordinates part)
 {
     const ir_value *source = inst->operands[0];
     coordinates from = part;
@@ -128,14 +170,9 @@ static LLVMValueRef source_register(const emitter *e, const ir_inst *inst, int i
         }
         break;
     case IR_SLICE:
-        from.at[inst->index] = inst->start + part.at[inst->index] * inst->step;
-        break;
+        return slice_register(e, inst, part);
     case IR_CAT:
-        for (int i = 1; from.at[inst->index] >= source->type.shape[inst->index]; i++) {
-            from.at[inst->index] -= source->type.shape[inst->index];
-            source = inst->operands[i];
-        }
-        break;
+        return cat_register(e, inst, part);
     default:
         return e->values[source->id][index]; // a reshape keeps the order
     }

@@ -164,18 +164,21 @@ static void check_slice(tester *test, const layout *in)
     int step = 1 + below(test, 2);
     int start = below(test, in->shape[axis]) & -(1 << below(test, 6));
     int extent = 1 + below(test, (in->shape[axis] - start + step - 1) / step);
-    const layout *out = layout_slice(&test->memory, in, axis, start, step, extent);
+    const layout *out = layout_slice(&test->memory, in, (tile_slice){axis, start, step, extent},
+                                     below(test, 2) ? ~0U : 0);
+    int spared = out ? layout_spared_bits(in, out, axis) : 0;
     test->slices += out != NULL;
     for (int index = 0; out && index < out->register_count; index++) {
         coordinates part = layout_register_part(out, index);
-        part.at[axis] = start + part.at[axis] * step;
+        part.at[axis] = (start & ~spared) + part.at[axis] * step;
         int source = layout_find_register(in, &part);
         expect(test, source >= 0, "each register of a slice is one of the tile's");
         for (int thread = 0; thread < in->space.count; thread++) {
             coordinates at = element_of(out, thread, index);
             at.at[axis] = start + at.at[axis] * step;
-            expect(test, number_of(in, &at) == held_by(in, thread, source),
-                   "a slice moves no element");
+            bool agrees = !((layout_thread_part(in, thread).at[axis] ^ start) & spared);
+            expect(test, !agrees || number_of(in, &at) == held_by(in, thread, source),
+                   "a slice moves elements only to the threads that were spared");
         }
     }
 }

@@ -1,0 +1,76 @@
+"""Tiles that span a cluster, blocks that share a thread block, and data that crosses lanes."""
+
+import numpy as np
+import pytest
+from cases.expressions import check
+from cases.test_pipelines import matmul_with, small
+
+from harness import arrange, assert_equal, integers, wide
+
+
+@pytest.mark.parametrize("n", [50257, 65536, 131072])
+def test_reductions_and_scans_of_a_long_row(device, n):
+    x = integers((n,), "i32", -9, 10)
+    x[n - 2] = 50
+    expected = {
+        "sum(x)": x.sum(dtype=np.int32),
+        "argmax(x)": np.int64(n - 2),
+        "min(x as i8)": np.int8(x.min()),
+        "cumsum(x, reverse = true) - max(x)": np.cumsum(x[::-1], dtype=np.int32)[::-1] - 50,
+    }
+    check(device, expected, x=x)
+
+
+def test_long_rows_in_a_loop_and_a_branch(device):
+    source = """kernel k(x: i32[M, N]) -> (sums: i32[M], tops: i32[2] = 0) grid(2) {
+        for r in range(bid(0), M, 2) {
+            sums[r] = sum(load(x[r], [0], [65536]));
+        }
+        if bid(0) == 1 {
+            tops[1] = max(load(x[0], [0], [65536]));
+        }
+    }"""
+    x = integers((5, 65000), "i32", -99, 100)
+    sums, tops = device.run(source, x)
+    assert_equal(sums, x.sum(axis=1))
+    assert_equal(tops, [0, x[0].max()])
+
+
+@pytest.mark.parametrize("grid", [(1, 1), (5, 1), (3, 3), (2, 4)])
+def test_blocks_of_one_warp_keep_apart(device, grid):
+    source = """kernel k(x: i32[A, B, 32]) -> (y: i32[A, B, 32]) grid(A, B) {
+        let row = y[bid(0), bid(1)];
+        store(row, [0], cumsum(load(x[bid(0), bid(1)], [0], [32])));
+        store(row, [0], gather(row, [31 - arange(32)]));
+    }"""
+    x = integers((*grid, 32), "i32", -9, 10)
+    assert_equal(device.run(source, x), np.cumsum(x, axis=2)[:, :, ::-1])
+
+
+@pytest.mark.parametrize("warps", [1, 4])
+@pytest.mark.parametrize("dtype", ["i8", "f16", "i64"])
+def test_parts_of_rows_change_places(device, warps, dtype):
+    x = integers((8, 64), dtype, -9, 10)
+    expected = {
+        "cat([x[:, 32:], x[:, :32]], axis = 1)": np.roll(x, 32, axis=1),
+        "cat([x[:, 16:32], x[:, 8:11], x[:, 63:]], axis = 1)": x[:, [*range(16, 32), 8, 9, 10, 63]],
+        "stack([x[5, :], x[2, :], x[7, :]], axis = 1)": x[[5, 2, 7]].T,
+        "cat([x[4:, :], x[:2, :], x[3:4, :]])": x[[4, 5, 6, 7, 0, 1, 3]],
+    }
+    check(device, expected, warps=warps, x=x)
+
+
+@pytest.mark.parametrize("layout", ["plain", "misaligned"])
+def test_vectors_that_are_loaded_beside_a_dot(device, layout):
+    step = """acc += dot(left(a, i, k), right(b, k, j)) * load(rows[k], [i], [64])[:, none]
+        + load(columns[k, 4:], [j], [64]);"""
+    source = matmul_with(step, "rows: f32[_, M], columns: f32[_, _]")
+    a, b = small(136, 96), small(96, 72)
+    rows, columns = small(3, 136, dtype="f32"), small(3, 76, dtype="f32")
+    expected = sum(
+        wide(a[:, 32 * k : 32 * k + 32]) @ wide(b[32 * k : 32 * k + 32]) * rows[k][:, None]
+        + columns[k, 4:]
+        for k in range(3)
+    )
+    given = (arrange(each, layout) if layout != "plain" else each for each in (rows, columns))
+    assert_equal(device.run(source, a, b, *given), expected)

@@ -36,6 +36,7 @@ typedef struct {
     ring_cursors *rings;
     LLVMValueRef print_lock; // NULL if none is needed
     bool has_printed;
+    int block_weight, cuts; // of straight code since it was last cut, and the cuts so far
 
     // Of the role that is being emitted.
     LLVMValueRef **values; // by id

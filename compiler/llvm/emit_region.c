@@ -1,6 +1,10 @@
 // Regions, control flow, and the choice of what emits each instruction.
 #include "compiler/llvm/emit.h"
 
+// In operations on one register.
+#define LONG_BLOCK 3000
+#define ACCESS_WEIGHT 16
+
 typedef struct {
     LLVMValueRef *values;
     int count;
@@ -243,10 +247,33 @@ static void (*const emitters[IR_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_RING_END] = emit_ring_op,
 };
 
+// LLVM's time grows faster than the length of a basic block. A branch that is never taken, on a
+// condition of its own, cuts one in two for good.
+static void cut_long_block(emitter *e, const ir_inst *inst)
+{
+    if (ir_has_flag(inst, OP_CONTROL) || e->in_flight) {
+        e->block_weight = 0;
+        return;
+    }
+    const ir_value *tile = inst->op == IR_STORE ? ir_access_data(inst, 0)
+                           : inst->result_count ? inst->results[0]
+                                                : NULL;
+    int registers = tile ? emit_layout_of(e, tile)->register_count : 1;
+    e->block_weight += registers + (ir_has_flag(inst, OP_ACCESS) ? ACCESS_WEIGHT : 0);
+    if (e->block_weight > LONG_BLOCK) {
+        e->block_weight = 0;
+        e->cuts++;
+        branch never = emit_if(e, emit_compare(e, LLVMIntEQ, e->grid[0], -e->cuts));
+        emit_ptx(e, "");
+        emit_end_if(e, &never, NULL, NULL, 0);
+    }
+}
+
 void emit_region(emitter *e, const ir_region *region)
 {
     for (const ir_inst *inst = region->first; inst != region->last; inst = inst->next) {
         llvm_set_line(e->unit, inst->span);
         (emitters[inst->op] ? emitters[inst->op] : emit_elementwise)(e, inst);
+        cut_long_block(e, inst);
     }
 }

@@ -9,6 +9,9 @@ import pytest
 from harness import EXAMPLES, PTXAS, TILEC, run_tilec
 from harness.paths import SANITIZER_RUNTIME
 
+pytestmark = pytest.mark.skipif(bool(SANITIZER_RUNTIME), reason="these are for the plain build")
+needs_ptxas = pytest.mark.skipif(not PTXAS, reason="needs ptxas")
+
 ARCHITECTURES = ["sm_80", "sm_90a"]
 # Those that need the user's device code have tests of their own.
 SOURCES = [
@@ -29,7 +32,7 @@ def assemble(source, arch, folder):
     return assembled.stdout + assembled.stderr
 
 
-@pytest.mark.skipif(not PTXAS, reason="needs ptxas")
+@needs_ptxas
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
 def test_examples_assemble_cleanly(source, arch, tmp_path):
@@ -40,7 +43,7 @@ def test_examples_assemble_cleanly(source, arch, tmp_path):
     assert not re.search("Performance Loss|is injected|warning", report), report
 
 
-@pytest.mark.skipif(not PTXAS, reason="needs ptxas")
+@needs_ptxas
 @pytest.mark.parametrize("arch", ["sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
 def test_later_architectures_assemble(arch, tmp_path):
     known = subprocess.run([PTXAS, "--help"], capture_output=True, text=True, check=True).stdout
@@ -64,7 +67,6 @@ def test_the_tuned_paths_are_taken(name, arch, instructions):
     assert [pattern for pattern in instructions if not re.search(pattern, ptx)] == []
 
 
-@pytest.mark.skipif(bool(SANITIZER_RUNTIME), reason="the sanitizer has memory of its own")
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("name", ["add", "softmax", "layernorm", "matmul", "attention"])
 def test_compiling_takes_under_200_mb(name, arch):

@@ -4,7 +4,8 @@
 FUZZ_SECONDS ?= 600
 SOURCE_FUZZ := $(BUILD)/fuzz-source
 # A lower limit keeps each run short, and lets the fuzzer reach it.
-SOURCE_FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer-no-link -DMAX_OPERATIONS=20000
+SOURCE_FUZZ_FLAGS := -O2 -g -DMAX_OPERATIONS=20000 -fsanitize=fuzzer-no-link \
+    -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls
 
 .PHONY: fuzz-source
 fuzz-source:

@@ -9,7 +9,7 @@ typedef struct assert_slot assert_slot;
 
 // Gives a kernel a record of its own, and its address on the device.
 tile_status asserts_claim(gpu_context *context, const kernel_signature *signature,
-                          assert_slot **slot, cuda_pointer *address);
+                          assert_slot **claimed, cuda_pointer *address);
 // The signature is about to be freed. A failure that is not yet reported still will be.
 void asserts_release(gpu_context *context, assert_slot *slot);
 // Reports one failure, if there is any, and forgets it.

@@ -16,7 +16,7 @@ static int find_unit_axis(const tile_arg *array)
     return last >= 0 && array->shape[last] <= 1 ? last : -1;
 }
 
-static array_facts measure_array(const tile_arg *array, int unit_axis)
+static inline array_facts measure_array(const tile_arg *array, int unit_axis)
 {
     uint64_t bytes = (uint64_t)dtype_bytes(array->type);
     uint64_t address_bits = (uintptr_t)array->value.data;

@@ -99,7 +99,10 @@ tile_status pack_launch(const binding *bound, const kernel_variant *variant,
                         const loaded_variant *loaded, packed_launch *packed)
 {
     const kernel_entry *entry = variant->entry;
-    int64_t clusters = (bound->block_count + entry->packed - 1) / entry->packed;
+    int64_t clusters = bound->block_count;
+    if (entry->packed > 1) {
+        clusters = (uint32_t)(clusters + entry->packed - 1) / (uint32_t)entry->packed;
+    }
     clusters = clusters < loaded->most_clusters ? clusters : loaded->most_clusters;
     if (clusters * entry->cluster > MAX_GRID_BLOCKS) {
         return FAIL(TILE_ERROR_SHAPE,

@@ -122,7 +122,7 @@ void jit_hash_kernel(hasher *hash, const jit_kernel *kernel);
 // What `decided` holds for a parameter that is fixed, or that no argument tells.
 #define UNDECIDED (-1)
 
-tile_status jit_instantiate(tile_kernel *kernel, const binding *bound, tile_kernel **instance);
+tile_status jit_instantiate(tile_kernel *kernel, const binding *bound, tile_kernel **result);
 void jit_instance_free(jit_instance *instance);
 // `arguments` may be NULL.
 check_options jit_check_options(arena *memory, const jit_kernel *kernel,
@@ -132,7 +132,7 @@ ir_kernel *jit_check(const jit_job *job, const tile_kernel *kernel);
 
 // ---- variant.c ----
 
-tile_status jit_find_variant(tile_kernel *instance, const binding *bound,
+tile_status jit_find_variant(tile_kernel *kernel, const binding *bound,
                              const tile_device_info *device, kernel_variant **variant);
 // What the JIT compiles for on a device.
 tile_status jit_target_for(const jit_module *module, const tile_device_info *device,

@@ -2,9 +2,9 @@
 #include "compiler/jit/jit.h"
 
 #include "compiler/jit/tuned.h"
+#include "runtime/file.h"
 #include "runtime/options.h"
 
-#include "runtime/file.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

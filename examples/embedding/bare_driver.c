@@ -32,6 +32,13 @@ static void *driver_function(const char *name)
 #define CUDA(name, types, ...) \
     require(((int(*) types)driver_function(#name))(__VA_ARGS__) == 0, #name)
 
+static unsigned number_after(const char *line, const char *label)
+{
+    const char *found = strstr(line, label);
+    require(found != NULL, "reading the manifest");
+    return (unsigned)strtoul(found + strlen(label), NULL, 10);
+}
+
 // The general entry has the kernel's own name, and its line in the manifest gives its sizes.
 static void *load_entry(const char *path, unsigned *threads, unsigned *shared_bytes)
 {
@@ -40,9 +47,9 @@ static void *load_entry(const char *path, unsigned *threads, unsigned *shared_by
     require(file && fread(ptx, 1, sizeof ptx - 1, file) > 0 && fclose(file) == 0,
             "reading the PTX");
     const char *line = strstr(ptx, "// entry \"add\" ");
-    require(line &&
-                sscanf(line, "// entry \"add\" threads %u shared %u", threads, shared_bytes) == 2,
-            "finding the entry");
+    require(line != NULL, "finding the entry");
+    *threads = number_after(line, " threads ");
+    *shared_bytes = number_after(line, " shared ");
     void *module;
     void *function;
     CUDA(cuModuleLoadData, (void **, const void *), &module, ptx);

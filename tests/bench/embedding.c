@@ -202,6 +202,8 @@ static int time_first_kernel(void)
     OK(tile_compile_file("examples/matmul.tile", NULL, &module));
     OK(tile_prepare(tile_module_kernel_at(module, 0), args, 3, NULL, &prepared));
     printf("%f\n", now() - start);
+    tile_prepared_free(prepared);
+    tile_module_free(module);
     return 0;
 }
 
@@ -267,5 +269,8 @@ int main(int count, char **words)
     measure_size();
     fflush(stdout);
     measure_memory(&all, 1000000 / scale, 1000 / scale);
+    tile_prepared_free(all.prepared);
+    tile_module_free(all.file);
+    tile_module_free(all.source);
     return 0;
 }

@@ -5,7 +5,9 @@ API_TEST := $(BUILD)/test-bin/api
 API_TEST_TSAN := $(BUILD)/test-bin/api_tsan
 FAILURE_SWEEP := $(BUILD)/test-bin/failure_sweep
 EMBEDDING_BENCH := $(BUILD)/test-bin/embedding
-TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tsan/%.o,$(API_SOURCES) $(wildcard runtime/*.c compiler/jit/*.c))
+# All that touches what threads share. The back end works on copies of its own.
+TSAN_SOURCES := $(API_SOURCES) $(wildcard runtime/*.c lang/*.c compiler/jit/*.c compiler/check/*.c)
+TSAN_OBJECTS := $(patsubst %.c,$(BUILD)/obj/tsan/%.o,$(TSAN_SOURCES))
 
 OBJECTS += $(call objects_of,$(API_SOURCES) tests/runtime/failure_sweep.c tests/bench/embedding.c)
 DIST_PROGRAMS += $(API_TEST) $(EMBEDDING_BENCH)
@@ -18,7 +20,7 @@ $(API_TEST) $(EMBEDDING_BENCH): $(COMPILER_SHARED) $(RUNTIME_SHARED)
 	$(call step,LINK)
 	$(Q)$(LINK_PROGRAM) $(filter %.o,$^) $(filter-out %.o,$^) $(SYSTEM_LIBS) -o $@
 
-$(BUILD)/obj/tsan/%.o: %.c
+$(BUILD)/obj/tsan/%.o: %.c | $(GENERATED)
 	$(call step,CC)
 	$(Q)$(COMPILE) -O0 -fsanitize=thread -c $< -o $@
 

@@ -1,6 +1,7 @@
 // Fails the first, second, ... allocation or driver call of a scenario, until a run meets no fault.
 // Each run has a new process, so that what happens only once is swept too. After its fault a run
 // does the scenario again, which must succeed and leave just what a run with no fault leaves.
+#include "runtime/error.h"
 #include "tests/runtime/cuda_host.h"
 
 #include <stdbool.h>
@@ -8,14 +9,6 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define TRY(call)                    \
-    do {                             \
-        tile_status tried_ = (call); \
-        if (tried_ != TILE_OK) {     \
-            return tried_;           \
-        }                            \
-    } while (0)
 
 // The linker sends the libraries' calls here.
 static long allocation_count, failing_allocation, live_allocations;
@@ -202,12 +195,23 @@ static outcome run_in_child(const sweep *plan, long number)
     return result;
 }
 
+static long next_number(long number)
+{
+#ifdef __SANITIZE_ADDRESS__
+    // Here each of an arena's thousands of items is an allocation, so this takes a sample.
+    return number + 1 + (number / 16);
+#else
+    return number + 1;
+#endif
+}
+
 static void run_sweep(const sweep *plan)
 {
     setenv("TILE_CACHE", plan->cache, 1);
     outcome normal = run_in_child(plan, 0);
     long number = 1;
-    for (outcome found; (found = run_in_child(plan, number)).met_fault; number++) {
+    for (outcome found; (found = run_in_child(plan, number)).met_fault;
+         number = next_number(number)) {
         if (found.allocations != normal.allocations ||
             found.driver_objects != normal.driver_objects) {
             fprintf(stderr, "%s: fault %ld leaks %ld allocations and %ld objects of the driver's\n",

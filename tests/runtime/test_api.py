@@ -83,8 +83,7 @@ def test_driver_declarations_match_cuda_h():
 @pytest.mark.parametrize("language", ["c -std=c99", "c++ -std=c++11"])
 def test_each_header_stands_alone(language):
     flags = ["-x", *language.split(), "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
-    headers = [path for path in INCLUDE.glob("tile/*.h")]
-    run("cc", *flags, f"-I{INCLUDE}", *headers)
+    run("cc", *flags, f"-I{INCLUDE}", *INCLUDE.glob("tile/*.h"))
 
 
 @pytest.mark.parametrize("library", ["libtilert.so", "libtilec.so"])

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -147,3 +148,26 @@ def test_no_driver(tilec):
     variables = {"LD_LIBRARY_PATH": tilec.folder}
     message = tilec.refusal("run", "add.tile", "N=1", "--device", "cuda", variables=variables)
     assert "no CUDA driver" in message
+
+
+def test_cuda_source_by_nvcc_alone(tilec):
+    Path("k.tile").write_text(
+        "extern fn f(x: i32) -> i32; kernel k() -> (y: i32[]) grid(1) { y[] = f(2 as i32); }"
+    )
+    Path("f.h").write_text("#define FACTOR 21")
+    Path("f.cu").write_text(
+        '#include "f.h"\nextern "C" __device__ int f(int x) { return FACTOR * x; }'
+    )
+    arguments = ["run", "k.tile", "--link", "f.cu"]
+    options = {"on": "sm_90", "variables": {"CUDA_HOME": tilec.folder}}
+    assert "no NVRTC and no nvcc" in tilec.refusal(*arguments, **options)
+    if not (nvcc := shutil.which("nvcc")):
+        pytest.skip("there is no nvcc")
+    Path("bin").mkdir()
+    Path("bin/nvcc").write_text(f'#!/bin/sh\nexec "{nvcc}" "$@"\n')
+    Path("bin/nvcc").chmod(0o755)
+    assert "[42]" in tilec(*arguments, **options).stdout
+    Path("f.h").write_text("#define FACTOR 5")
+    assert "[10]" in tilec(*arguments, **options).stdout
+    Path("f.h").write_text("#define FACTOR missing")
+    assert "f.cu(2): error" in tilec.refusal(*arguments, **options)

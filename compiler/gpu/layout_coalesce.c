@@ -27,6 +27,23 @@ static void take_bits(coalescer *state, int limit, unsigned avoided, bool thrift
     }
 }
 
+// Warps that must split a reduced outer axis take its high bits: a scan exchanges one total for
+// each group of elements below a warp's bit, which for the lowest bits is the whole tile.
+static void skip_low_bits(coalescer *state, int limit, unsigned reduced)
+{
+    for (int i = 1; i < state->draft.rank; i++) {
+        int axis = state->order[i];
+        int end = 0;
+        while (is_thrifty(state->draft.shape[axis], end)) {
+            end++;
+        }
+        int first = end - (limit - state->assigned);
+        if (reduced >> axis & 1 && first > state->next_bit[axis]) {
+            state->next_bit[axis] = first;
+        }
+    }
+}
+
 const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space space,
                                layout_wishes wishes)
 {
@@ -55,6 +72,7 @@ const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space 
     take_bits(&state, LANE_BITS, 0, true);
     take_bits(&state, LANE_BITS, 0, false);
     take_bits(&state, usable, wishes.reduced, true);
+    skip_low_bits(&state, usable, wishes.reduced);
     take_bits(&state, usable, 0, true);
     take_bits(&state, usable, 0, false);
     return layout_finish(memory, &state.draft);

@@ -14,3 +14,14 @@ def test_f8_dot_of_computed_operands(device):
         b,
     )
     assert_equal(c, wide(a) @ wide(b))
+
+
+def test_scan_down_the_columns_of_a_large_tile(device):
+    x = integers((128, 128), "f32")
+    y = device.run(
+        """kernel k(x: f32[128, 128]) -> (y: f32[128, 128]) grid(1) {
+            store(y, [0, 0], cumsum(load(x, [0, 0], [128, 128]), axis = 0));
+        }""",
+        x,
+    )
+    assert_equal(y, wide(x).cumsum(axis=0))

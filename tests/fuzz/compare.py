@@ -34,8 +34,10 @@ class OptimisedInterpreter(Device):
 
 def failure_from(prefix, error):
     lines = [line for line in str(error).splitlines() if line.strip()] or [""]
-    telling = [line for line in lines if re.search(r"error|ERROR|fault|Assert|sim", line)]
-    line = re.sub(r"^.*?error: ", "", (telling or lines)[0])
+    # The simulator's own line says more than the driver's error that follows from it.
+    telling = [line for line in lines if line.startswith("tile-sim:")]
+    telling += [line for line in lines if re.search(r"error|ERROR|fault|Assert", line)]
+    line = re.sub(r"^.*?(error|PTX line \d+): ", "", (telling or lines)[0])
     line = re.sub(r"\b(bool|[iuf]\d+|bf16|tf32|f8e\dm\d)\b(\[[\d, ]*\])?", "T", line)
     return Failure(f"{prefix}: {re.sub(r'0x[0-9a-f]+|-?[0-9]+', 'N', line)[:110]}", str(error))
 

@@ -185,7 +185,12 @@ void gpu_place_barriers(gpu_plan *plan)
     footprint head = {0};
     flow state = {.head = &head, .in_head = true};
     visit_region(plan, &state, plan->kernel->body);
-    if (plan->producer && conflict_in_shared(&state.pending, &head)) {
+    // A persistent block starts over, and one of a cluster must outlive the writes to its memory.
+    for (int i = 0; i < SHARED_WORDS && plan->entry.cluster > 1; i++) {
+        head.shared_read[i] = UINT64_MAX;
+        head.shared_written[i] = 0;
+    }
+    if ((plan->producer || plan->entry.cluster > 1) && conflict_in_shared(&state.pending, &head)) {
         insert_barrier(plan, &state, plan->kernel->body->last);
     }
     if (plan->entry.cluster > 1) {

@@ -36,6 +36,21 @@ def test_long_rows_in_a_loop_and_a_branch(device):
     assert_equal(tops, [0, x[0].max()])
 
 
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_a_cluster_may_leave_what_it_shared_unread(device, wanted):
+    source = """kernel k(x: i32[N], wanted: int) -> (y: i32[N], z: i32[64] = 0) grid(1) {
+        let head = load(x, [0], [64]);
+        store(y, [0], load(x, [0], [65536]) + 1);
+        if wanted == 1 {
+            store(z, [0], head[::-1]);
+        }
+    }"""
+    x = integers((65000,), "i32", -99, 100)
+    y, z = device.run(source, x, wanted)
+    assert_equal(y, x + 1)
+    assert_equal(z, x[63::-1] * wanted)
+
+
 @pytest.mark.parametrize("grid", [(1, 1), (5, 1), (3, 3), (2, 4)])
 def test_blocks_of_one_warp_keep_apart(device, grid):
     source = """kernel k(x: i32[A, B, 32]) -> (y: i32[A, B, 32]) grid(A, B) {

@@ -50,6 +50,16 @@ static tile_status place(binding *bound, const tile_signature *signature, int in
     return check_kind(signature->params[index], arg);
 }
 
+static tile_status check_given_once(const binding *bound, const tile_arg *extent)
+{
+    for (const tile_arg *earlier = bound->named; earlier < extent; earlier++) {
+        if (strcmp(earlier->name, extent->name) == 0) {
+            return FAIL(TILE_ERROR_TYPE, "%s: given twice", extent->name);
+        }
+    }
+    return TILE_OK;
+}
+
 static tile_status place_named(binding *bound, const tile_signature *signature, const tile_arg *arg)
 {
     if (!arg->name) {
@@ -63,7 +73,7 @@ static tile_status place_named(binding *bound, const tile_signature *signature, 
     }
     for (int i = 0; i < signature->extent_count; i++) {
         if (strcmp(signature->extents[i], arg->name) == 0) {
-            return TILE_OK;
+            return check_given_once(bound, arg);
         }
     }
     for (int i = 0; i < signature->constant_count; i++) {

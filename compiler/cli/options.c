@@ -280,6 +280,10 @@ static tile_status read_operand(pool *memory, const char *word, cli_options *opt
     if (options->source && is_assignment) {
         return FAIL(TILE_ERROR_USAGE, "to set a compile-time parameter, write -D %s", word);
     }
+    if (options->source && options->command == COMMAND_COMPILE && !strchr(options->source, '.')) {
+        return FAIL(TILE_ERROR_USAGE, "`%s` is not a command; they are check, run, bench and tune",
+                    options->source);
+    }
     if (options->source) {
         return FAIL(TILE_ERROR_USAGE, "expected one file, but got `%s` and `%s`", options->source,
                     word);

@@ -68,7 +68,7 @@ void statistics_write(text_buffer *out, const emitted_file *file)
                 !write_from_driver(out, &kernel->variants[j])) {
                 text_printf(out, "  registers are not known without ptxas or such a GPU\n");
             }
-            text_printf(out, "%s", entry->statistics);
+            text_printf(out, "%s%s", *entry->statistics == ' ' ? "" : "  ", entry->statistics);
         }
     }
 }

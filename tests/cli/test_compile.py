@@ -161,6 +161,7 @@ def test_output_goes_through_a_link(tilec):
     [
         "",
         "run",
+        "rnu add.tile",
         "add.tile --frobnicate",
         "add.tile -o",
         "add.tile matmul.tile",

@@ -117,6 +117,7 @@ def test_bench(tilec, gpu):
         ("matmul.tile a=a.npy b=a.npy", "b: extent 0 is 64, but K = 32 from a"),
         ("matmul.tile a=a.npy N=1 T=f16", "a: the element type of a.npy is f32, but must be f16"),
         ("matmul.tile M=1 N=1", "extent K is not known"),
+        ("add.tile N=4 N=5", "N: given twice"),
         ("matmul.tile M=1 N=1 K=x", "K: expected a number"),
         ("matmul.tile M=1 N=1 K=-1", "K: -1 is outside"),
         ("matmul.tile M=1 N=1 K=1 Q=1", "nothing is called Q"),

@@ -137,7 +137,8 @@ static void find_births(allocator *state)
         } else if (buffer && live.last[inst->results[0]->id] > buffer->last_use) {
             buffer->last_use = live.last[inst->results[0]->id];
         }
-        if (buffer && !buffer->ring && inst->op != IR_VIEW) {
+        bool is_reserved = inst->op == IR_TO_SHARED && inst->operand_count == 2;
+        if (buffer && !buffer->ring && inst->op != IR_VIEW && !is_reserved) {
             add_birth(state, buffer, position);
         }
     }

@@ -72,7 +72,7 @@ static footprint footprint_of(const gpu_plan *plan, const ir_inst *inst)
         }
     }
     const gpu_buffer *made = inst->result_count ? gpu_buffer_of(inst->results[0]) : NULL;
-    if (made && !made->ring && inst->op != IR_VIEW) {
+    if (made && !made->ring && inst->op != IR_VIEW && inst->op != IR_RESERVE) {
         mark(found.shared_written, made);
     } else if (inst->op == IR_RING_BEGIN || inst->op == IR_RING_END) {
         mark(found.shared_written, &inst->note->ring->storage);

@@ -4,6 +4,9 @@
 // operations join those of tile IR:
 //
 //   TO_SHARED, FROM_SHARED  move a tile between the two; VIEW sees a buffer in another format.
+//   RESERVE                 starts the life of a buffer of two halves, which a loop's TO_SHARED
+//   then
+//                           writes in turn, as its second operand says.
 //   BARRIER                 orders memory among all the threads of a role.
 //   JOIN_CLUSTER            waits until the cluster's other blocks have started.
 //   DOT_WAIT                waits until at most `index` wgmma dots are in flight. It gives back its

@@ -145,7 +145,9 @@ static bool can_stay_in_flight(const waiter *state, const ir_region *body, const
         const flight *each = &list->flights[i];
         for (int operand = 0; operand < 2; operand++) {
             const ir_value *value = each->dot->operands[operand];
-            if (!wait_of(state, value) &&
+            bool can_alternate =
+                ir_match(value, IR_TO_SHARED) && state->plan->thrift == THRIFT_NONE;
+            if (!wait_of(state, value) && !can_alternate &&
                 (!gpu_buffer_of(value) || ir_defining_region(value) == body)) {
                 return false;
             }
@@ -166,6 +168,28 @@ static void build_release(ir_builder *builder, gpu_ring *ring, ir_value *conditi
     }
 }
 
+// An operand that the loop computes gets a second half, to be written while a dot reads the first.
+// As the waits count as its readers, a barrier will stand between each and the next write.
+static void alternate(ir_kernel *kernel, ir_inst *write, ir_inst *wait, ir_inst *last_wait)
+{
+    ir_region *body = write->parent;
+    const ir_value *buffer = write->results[0];
+    ir_builder before = ir_builder_before(kernel, body->owner);
+    ir_value *whole = ir_add_result(kernel, ir_build(&before, IR_RESERVE, NULL, 0), buffer->type);
+    whole->place = buffer->place;
+    gpu_buffer *halves = buffer->place->buffer;
+    halves->bytes = 2 * round_up(halves->bytes, halves->alignment);
+    ir_add_operand(kernel, wait, whole);
+    ir_add_operand(kernel, last_wait, whole);
+
+    ir_value *is_second = ir_add_param(kernel, body, ir_scalar_type(TILE_BOOL));
+    ir_builder end = ir_builder_before(kernel, body->last);
+    ir_add_operand(kernel, body->owner, ir_build_constant(&before, TILE_BOOL, 0));
+    ir_add_operand(kernel, body->last, ir_build_unary(&end, IR_NOT, is_second->type, is_second));
+    ir_add_result(kernel, body->owner, is_second->type);
+    ir_add_operand(kernel, write, is_second);
+}
+
 // Each iteration waits only for the dots of the one before, and frees their slots.
 static void keep_in_flight(const waiter *state, ir_region *body, flights *list)
 {
@@ -179,7 +203,8 @@ static void keep_in_flight(const waiter *state, ir_region *body, flights *list)
             ir_add_operand(kernel, last_wait, gpu_hand_over(kernel, result, last_wait));
         }
     }
-    build_wait(state, body->last, list, list->count)->index = list->count;
+    ir_inst *each_wait = build_wait(state, body->last, list, list->count);
+    each_wait->index = list->count;
 
     ir_builder before = ir_builder_before(kernel, loop);
     ir_builder end = ir_builder_before(kernel, body->last);
@@ -190,7 +215,12 @@ static void keep_in_flight(const waiter *state, ir_region *body, flights *list)
     for (int i = 0; i < list->count; i++) {
         add_buffers(kernel, last_wait, list->flights[i].dot, body);
         for (int operand = 0; operand < 2; operand++) {
-            const ir_inst *wait = wait_of(state, list->flights[i].dot->operands[operand]);
+            const ir_value *buffer = list->flights[i].dot->operands[operand];
+            ir_inst *write = ir_match(buffer, IR_TO_SHARED);
+            if (write && write->parent == body && write->operand_count == 1) {
+                alternate(kernel, write, each_wait, last_wait);
+            }
+            const ir_inst *wait = wait_of(state, buffer);
             if (wait && wait->parent == body && !state->released[wait->results[0]->id]) {
                 state->released[wait->results[0]->id] = true;
                 wait->note->ring->fewest_stages = 2;

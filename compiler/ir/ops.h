@@ -113,9 +113,10 @@ enum {
                                     /* values and yields them, then whether to run again */ \
     X(YIELD, "yield", -1, 0) \
     /* Made only in planning for a GPU, and described in compiler/gpu/plan.h. */ \
-    X(TO_SHARED, "to_shared", 1, 0) \
+    X(TO_SHARED, "to_shared", -1, 0) \
     X(FROM_SHARED, "from_shared", 1, 0) \
     X(VIEW, "view", 1, 0) \
+    X(RESERVE, "reserve", 0, 0) \
     X(BARRIER, "barrier", 0, OP_EFFECT) \
     X(JOIN_CLUSTER, "join_cluster", 0, OP_EFFECT) \
     X(DOT_WAIT, "dot_wait", -1, OP_EFFECT) \

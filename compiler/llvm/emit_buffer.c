@@ -46,6 +46,10 @@ void emit_to_shared(emitter *e, const ir_inst *inst)
 {
     const ir_value *buffer = inst->results[0];
     LLVMValueRef base = emit_buffer_address(e, buffer->place->buffer);
+    if (inst->operand_count == 2) {
+        LLVMValueRef second = emit_plus(e, base, buffer->place->buffer->bytes / 2);
+        base = emit_select(e, emit_scalar_of(e, inst->operands[1]), second, base);
+    }
     *emit_define(e, buffer) = base;
     write_tile(e, inst->operands[0], base, buffer->place->format);
     for (int axis = 0; axis < buffer->type.rank; axis++) {

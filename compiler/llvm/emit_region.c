@@ -172,6 +172,9 @@ static void emit_leaf(emitter *e, const ir_inst *inst)
     case IR_EXTENT:
         *result = e->extents[inst->index];
         break;
+    case IR_RESERVE:
+        *result = emit_buffer_address(e, inst->results[0]->place->buffer);
+        break;
     case IR_VIEW:
         *result = emit_scalar_of(e, inst->operands[0]);
         break;
@@ -235,6 +238,7 @@ static void (*const emitters[IR_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_TO_SHARED] = emit_to_shared,
     [IR_FROM_SHARED] = emit_from_shared,
     [IR_VIEW] = emit_leaf,
+    [IR_RESERVE] = emit_leaf,
     [IR_BARRIER] = emit_barrier_op,
     [IR_JOIN_CLUSTER] = emit_barrier_op,
     [IR_DOT_WAIT] = emit_dot_wait,

@@ -2,8 +2,10 @@
 
 #include "runtime/error.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // CU_STREAM_PER_THREAD. Handles up to it stand for a default stream of whichever context is
 // current.
@@ -167,6 +169,31 @@ tile_status tile_internal_leave(const context_scope *scope, tile_status status)
     return scope->is_pushed ? pop_context(scope->context->driver, status) : status;
 }
 
+gpu_context *context_of_stream(const cuda_driver *driver, tile_stream stream)
+{
+    cuda_context handle = NULL;
+    unsigned long long id = 0;
+    if ((uintptr_t)stream <= LAST_SPECIAL_STREAM || driver->cuStreamGetCtx(stream, &handle) ||
+        driver->cuCtxGetId(handle, &id)) {
+        return NULL;
+    }
+    return find_known(id);
+}
+
+// The driver answers for the current context, so there must be one.
+static tile_status check_pinned(const void *pointer, bool *is_reachable)
+{
+    context_scope scope;
+    TRY(tile_internal_enter_device(TILE_CURRENT_DEVICE, NULL, pointer, &scope));
+    cuda_pointer mapped = 0;
+    unsigned attribute = POINTER_DEVICE_POINTER;
+    void *answer = &mapped;
+    tile_status status = CUDA_CALL(scope.context->driver, cuPointerGetAttributes, 1, &attribute,
+                                   &answer, (uintptr_t)pointer);
+    *is_reachable = mapped == (uintptr_t)pointer;
+    return tile_internal_leave(&scope, status);
+}
+
 tile_status pointer_find_place(const cuda_driver *driver, const void *pointer, pointer_place *place)
 {
     unsigned memory_type = 0;
@@ -178,13 +205,29 @@ tile_status pointer_find_place(const cuda_driver *driver, const void *pointer, p
     place->is_reachable = memory_type == MEMORY_TYPE_DEVICE || is_managed;
     place->is_movable = memory_type == MEMORY_TYPE_HOST || is_managed;
     if (memory_type == MEMORY_TYPE_HOST && !is_managed) {
-        cuda_pointer mapped = 0;
-        unsigned attribute = POINTER_DEVICE_POINTER;
-        void *answer = &mapped;
-        TRY(CUDA_CALL(driver, cuPointerGetAttributes, 1, &attribute, &answer, (uintptr_t)pointer));
-        place->is_reachable = mapped == (uintptr_t)pointer;
+        return check_pinned(pointer, &place->is_reachable);
     }
     return TILE_OK;
+}
+
+// A write from an address that cannot be read fails, where a load would crash.
+static bool host_can_read(const void *pointer)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return false;
+    }
+    bool can_read = write(ends[1], pointer, 1) == 1;
+    close(ends[0]);
+    close(ends[1]);
+    return can_read;
+}
+
+bool pointer_may_belong_to_graph(const cuda_driver *driver, const void *pointer, tile_stream stream)
+{
+    unsigned capture = 0;
+    return pointer && !driver->cuStreamIsCapturing(stream, &capture) && capture &&
+           !host_can_read(pointer);
 }
 
 unsigned capture_exemption_begin(const cuda_driver *driver)

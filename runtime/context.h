@@ -33,6 +33,9 @@ TILE_API tile_status tile_internal_enter_context(gpu_context *context, context_s
 // Restores the current context. Gives `status`, unless that is TILE_OK and restoring fails.
 TILE_API tile_status tile_internal_leave(const context_scope *scope, tile_status status);
 
+// NULL for a default stream, and for a context that has never been entered.
+gpu_context *context_of_stream(const cuda_driver *driver, tile_stream stream);
+
 // What the driver knows of an address.
 typedef struct {
     bool is_reachable; // by a GPU, at this address
@@ -42,6 +45,10 @@ typedef struct {
 
 tile_status pointer_find_place(const cuda_driver *driver, const void *pointer,
                                pointer_place *place);
+// What cudaMallocAsync gives during a capture is only an address until the graph runs, and the
+// driver does not know it. This is slow: ask only of a pointer that is not reachable.
+bool pointer_may_belong_to_graph(const cuda_driver *driver, const void *pointer,
+                                 tile_stream stream);
 
 // While any thread captures a graph, the driver refuses to load or allocate unless it is told that
 // this is meant. `end` takes what `begin` gave.

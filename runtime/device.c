@@ -56,6 +56,11 @@ tile_status tile_synchronize(int device, tile_stream stream)
     const cuda_driver *driver = scope.context->driver;
     tile_status status = is_all ? driver_check("cuCtxSynchronize", driver->cuCtxSynchronize())
                                 : CUDA_CALL(driver, cuStreamSynchronize, stream);
+    // The driver waits for a stream of any context, not only the current one.
+    gpu_context *owner = status || is_all ? NULL : context_of_stream(driver, stream);
+    if (owner && owner != scope.context) {
+        status = asserts_report(owner);
+    }
     return tile_internal_leave(&scope, status ? status : asserts_report(scope.context));
 }
 
@@ -103,7 +108,11 @@ tile_status tile_buffer_free(void *buffer)
     context_scope scope;
     TRY(enter_place_of("tile_buffer_free", buffer, &scope));
     const cuda_driver *driver = scope.context->driver;
-    return tile_internal_leave(&scope, CUDA_CALL(driver, cuMemFree_v2, (uintptr_t)buffer));
+    // A finaliser cannot choose its moment, and must not spoil a capture.
+    unsigned mode = capture_exemption_begin(driver);
+    tile_status status = CUDA_CALL(driver, cuMemFree_v2, (uintptr_t)buffer);
+    capture_exemption_end(driver, mode);
+    return tile_internal_leave(&scope, status);
 }
 
 tile_status tile_copy_to_device(void *device_memory, const void *host_memory, size_t bytes)

@@ -33,16 +33,20 @@ typedef struct {
 } array_home;
 
 static tile_status locate_array(const cuda_driver *driver, const char *name, const void *pointer,
-                                array_home *home)
+                                tile_stream stream, array_home *home)
 {
     pointer_place place;
     TRY(pointer_find_place(driver, pointer, &place));
     if (!place.is_reachable) {
+        if (pointer_may_belong_to_graph(driver, pointer, stream)) {
+            return TILE_OK;
+        }
         return FAIL(TILE_ERROR_POINTER,
                     "%s: %p is not device memory; it may be a host pointer, or have been freed",
                     name, pointer);
     }
     if (place.is_movable) {
+        home->pointer = home->pointer ? home->pointer : pointer;
         return TILE_OK;
     }
     if (home->owner && place.device != home->device) {
@@ -73,7 +77,7 @@ static tile_status enter_arrays_context(launch_state *launch)
                         param->name, pointer, dtype_bytes(param->type));
         }
         if (!is_known) {
-            TRY(locate_array(driver, param->name, pointer, &home));
+            TRY(locate_array(driver, param->name, pointer, launch->options.stream, &home));
         }
     }
     return tile_internal_enter_device(home.device, launch->options.stream, home.pointer,
@@ -133,15 +137,29 @@ static tile_status pack(const launch_state *launch, packed_launch *packed)
     return pack_launch(&launch->bound, variant, loaded, packed);
 }
 
+// Of a stream from elsewhere, the driver says only that some handle is invalid.
+static tile_status explain_refusal(const gpu_context *context, tile_stream stream,
+                                   tile_status status)
+{
+    cuda_context owner = NULL;
+    if (context->driver->cuStreamGetCtx(stream, &owner) || owner == context->handle) {
+        return status;
+    }
+    return FAIL(status,
+                "%s; the launch is in a context on device %d, and the stream belongs to another",
+                tile_last_error(), context->device->index);
+}
+
 static tile_status queue(const gpu_context *context, const packed_launch *packed,
                          tile_stream stream)
 {
     if (!packed->blocks) {
         return TILE_OK;
     }
-    return CUDA_CALL(context->driver, cuLaunchKernel, packed->function, packed->blocks, 1, 1,
-                     packed->threads, 1, 1, packed->shared_bytes, stream,
-                     (void **)packed->parameters, NULL);
+    tile_status status = CUDA_CALL(context->driver, cuLaunchKernel, packed->function,
+                                   packed->blocks, 1, 1, packed->threads, 1, 1,
+                                   packed->shared_bytes, stream, (void **)packed->parameters, NULL);
+    return status ? explain_refusal(context, stream, status) : TILE_OK;
 }
 
 static bool is_filled(const signature_param *param)

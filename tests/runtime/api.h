@@ -54,10 +54,14 @@ void *create_context(int device);
     X(own_contexts)       \
     X(reset_device)       \
     X(other_memory)       \
+    X(pool_memory)        \
+    X(foreign_stream)     \
     X(two_devices)        \
     X(threads)            \
     X(forking)            \
-    X(graph_capture)
+    X(graph_capture)      \
+    X(graph_memory)       \
+    X(freeing_in_capture)
 
 #define API_DECLARATION(name) void case_##name(void);
 API_CASES(API_DECLARATION)

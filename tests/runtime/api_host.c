@@ -18,6 +18,21 @@ static void increment_on(tile_kernel *kernel, int device)
     OK(tile_buffer_free(args[1].value.data));
 }
 
+static int has_primary_context(void)
+{
+    unsigned flags = 0;
+    int is_active = 1;
+    CUDA(cuDevicePrimaryCtxGetState, (int, unsigned *, int *), 0, &flags, &is_active);
+    return is_active;
+}
+
+static tile_arg new_pooled_vector(tile_stream stream)
+{
+    void *memory = NULL;
+    CUDA(cuMemAllocAsync, (void **, size_t, void *), &memory, COUNT * sizeof(float), stream);
+    return tile_vector(memory, TILE_F32, COUNT);
+}
+
 void case_no_current_context(void)
 {
     tile_kernel *kernel = kernel_from_source(increment_source);
@@ -51,10 +66,7 @@ void case_own_contexts(void)
         CUDA(cuCtxDestroy_v2, (void *), context);
         tile_prepared_free(prepared);
     }
-    unsigned flags = 0;
-    int is_active = 1;
-    CUDA(cuDevicePrimaryCtxGetState, (int, unsigned *, int *), 0, &flags, &is_active);
-    EXPECT(!is_active);
+    EXPECT(!has_primary_context());
     tile_module_free(module);
 }
 
@@ -70,16 +82,55 @@ void case_reset_device(void)
 
 void case_other_memory(void)
 {
-    create_context(0);
+    tile_kernel *kernel = kernel_from_source(increment_source);
+    void *context = create_context(0);
     float *managed = NULL;
     float *pinned = NULL;
     CUDA(cuMemAllocManaged, (float **, size_t, unsigned), &managed, sizeof(float), 1);
     CUDA(cuMemAllocHost_v2, (float **, size_t), &pinned, sizeof(float));
     *pinned = 41;
     tile_arg args[] = {tile_vector(pinned, TILE_F32, 1), tile_vector(managed, TILE_F32, 1)};
-    OK(tile_launch(kernel_from_source(increment_source), args, 2, NULL));
+    OK(tile_launch(kernel, args, 2, NULL));
     OK(tile_synchronize(TILE_CURRENT_DEVICE, NULL));
     EXPECT(*managed == 42);
+
+    // With no current context, the work goes to the one that owns the memory.
+    *pinned = 6;
+    CUDA(cuCtxSetCurrent, (void *), NULL);
+    OK(tile_launch(kernel, args, 2, NULL));
+    EXPECT(!current_context() && !has_primary_context());
+    CUDA(cuCtxSetCurrent, (void *), context);
+    OK(tile_synchronize(TILE_CURRENT_DEVICE, NULL));
+    EXPECT(*managed == 7);
+}
+
+void case_pool_memory(void)
+{
+    void *context = NULL;
+    CUDA(cuInit, (unsigned), 0);
+    CUDA(cuDevicePrimaryCtxRetain, (void **, int), &context, 0);
+    CUDA(cuCtxSetCurrent, (void *), context);
+    tile_arg args[] = {new_pooled_vector(NULL), new_pooled_vector(NULL)};
+    CUDA(cuCtxSetCurrent, (void *), NULL);
+    tile_kernel *kernel = kernel_from_source(increment_source);
+    OK(tile_launch(kernel, (tile_arg[]){new_vector(0, 0), args[0]}, 2, NULL));
+    OK(tile_launch(kernel, args, 2, NULL));
+    EXPECT(vector_counts_from(args[1], 2) && !current_context());
+}
+
+void case_foreign_stream(void)
+{
+    tile_kernel *failing =
+        kernel_from_source("kernel k(n: int) grid(1) { assert(n > 0, \"too few\"); }");
+    tile_launch_options options = {.size = sizeof options};
+    create_context(0);
+    CUDA(cuStreamCreate, (void **, unsigned), &options.stream, 0);
+    OK(tile_launch(failing, (tile_arg[]){tile_int(0)}, 1, &options));
+    create_context(0);
+    REFUSED(tile_synchronize(TILE_CURRENT_DEVICE, options.stream), TILE_ERROR_ASSERT, "too few");
+    tile_arg args[] = {new_vector(0, 0), new_vector(0, 0)};
+    REFUSED(tile_launch(kernel_from_source(increment_source), args, 2, &options), TILE_ERROR_DRIVER,
+            "the stream belongs to another");
 }
 
 void case_two_devices(void)
@@ -192,6 +243,24 @@ void case_forking(void)
     tile_module_free(module);
 }
 
+static tile_stream begin_capture(void)
+{
+    tile_stream stream = NULL;
+    CUDA(cuStreamCreate, (void **, unsigned), &stream, STREAM_NON_BLOCKING);
+    CUDA(cuStreamBeginCapture_v2, (void *, int), stream, CAPTURE_GLOBAL);
+    return stream;
+}
+
+// Gives the graph, ready to launch.
+static void *end_capture(tile_stream stream)
+{
+    void *graph = NULL;
+    void *executable = NULL;
+    CUDA(cuStreamEndCapture, (void *, void **), stream, &graph);
+    CUDA(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long), &executable, graph, 0);
+    return executable;
+}
+
 // The kernel is first met within the capture, and needs an assert's record and the fill kernel.
 void case_graph_capture(void)
 {
@@ -203,17 +272,12 @@ void case_graph_capture(void)
     create_context(0);
     tile_arg args[] = {new_vector(0, 0), new_vector(0, 0)};
     args[1].shape[0] = args[1].strides[0] = 2;
-    tile_launch_options options = {.size = sizeof options};
-    void *graph = NULL;
-    void *executable = NULL;
-    CUDA(cuStreamCreate, (void **, unsigned), &options.stream, STREAM_NON_BLOCKING);
-    CUDA(cuStreamBeginCapture_v2, (void *, int), options.stream, CAPTURE_GLOBAL);
+    tile_launch_options options = {.size = sizeof options, .stream = begin_capture()};
     OK(tile_launch(kernel, args, 2, &options));
     OK(tile_launch(kernel, args, 2, &options));
-    CUDA(cuStreamEndCapture, (void *, void **), options.stream, &graph);
+    void *executable = end_capture(options.stream);
     EXPECT(vector_counts_from(args[0], 0) && vector_counts_from(args[1], 0));
 
-    CUDA(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long), &executable, graph, 0);
     CUDA(cuGraphLaunch, (void *, void *), executable, options.stream);
     OK(tile_synchronize(0, options.stream));
     float y[3];
@@ -221,4 +285,36 @@ void case_graph_capture(void)
     EXPECT(vector_counts_from(args[0], 2) && y[0] == 9 && y[1] == 1 && y[2] == 9);
     CUDA(cuGraphLaunch, (void *, void *), executable, options.stream);
     REFUSED(tile_synchronize(0, options.stream), TILE_ERROR_ASSERT, "three");
+}
+
+void case_graph_memory(void)
+{
+    tile_kernel *kernel = kernel_from_source(increment_source);
+    create_context(0);
+    tile_arg x = new_vector(0, 0);
+    tile_arg y = new_vector(0, 0);
+    tile_launch_options options = {.size = sizeof options, .stream = begin_capture()};
+    tile_arg between = new_pooled_vector(options.stream);
+    OK(tile_launch(kernel, (tile_arg[]){x, between}, 2, &options));
+    OK(tile_launch(kernel, (tile_arg[]){between, y}, 2, &options));
+    float host[COUNT] = {0};
+    tile_arg wrong[] = {tile_vector(host, TILE_F32, COUNT), y};
+    REFUSED(tile_launch(kernel, wrong, 2, &options), TILE_ERROR_POINTER, "not device memory");
+    CUDA(cuGraphLaunch, (void *, void *), end_capture(options.stream), options.stream);
+    OK(tile_synchronize(0, options.stream));
+    EXPECT(vector_counts_from(y, 2));
+}
+
+void case_freeing_in_capture(void)
+{
+    tile_kernel *kernel = kernel_from_source(increment_source);
+    create_context(0);
+    tile_arg args[] = {new_vector(0, 0), new_vector(0, 0)};
+    void *unused = new_vector(0, 0).value.data;
+    tile_launch_options options = {.size = sizeof options, .stream = begin_capture()};
+    OK(tile_buffer_free(unused));
+    OK(tile_launch(kernel, args, 2, &options));
+    CUDA(cuGraphLaunch, (void *, void *), end_capture(options.stream), options.stream);
+    OK(tile_synchronize(0, options.stream));
+    EXPECT(vector_counts_from(args[1], 1));
 }

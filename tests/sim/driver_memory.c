@@ -45,6 +45,29 @@ CUresult cuMemAllocManaged(device_pointer *pointer, size_t size, unsigned flags)
                                     : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuStreamIsCapturing(stream *queue, int *state);
+
+// Stands as the owner of what is allocated during a capture.
+static char some_graph;
+
+// Memory from a pool belongs to no context.
+CUresult cuMemAllocAsync(device_pointer *pointer, size_t size, stream *queue)
+{
+    int capture = 0;
+    CUresult status = cuStreamIsCapturing(queue, &capture);
+    DRIVER_CALL_FAILING(NEEDS_CONTEXT, CUDA_ERROR_OUT_OF_MEMORY);
+    if (status != CUDA_SUCCESS || !pointer || !size) {
+        return status != CUDA_SUCCESS ? status : CUDA_ERROR_INVALID_VALUE;
+    }
+    const allocation *memory =
+        heap_allocate(MEMORY_DEVICE, size, capture ? &some_graph : NULL, context_current()->device);
+    if (!memory) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *pointer = memory->address;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
 {
     DRIVER_CALL_FAILING(NEEDS_CONTEXT, CUDA_ERROR_OUT_OF_MEMORY);
@@ -124,12 +147,13 @@ CUresult cuMemGetAddressRange_v2(device_pointer *base, size_t *size, device_poin
     return memory ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-// Memory that the driver does not know gives zeros, and the ordinal -2.
+// Memory that the driver does not know, a graph's included, gives zeros, and the ordinal -2.
 static CUresult pointer_attribute(void *result, int attribute, device_pointer pointer)
 {
     static const allocation unknown = {.device = -2};
     const allocation *memory = heap_find(pointer);
-    bool is_known = memory != NULL;
+    bool is_known = memory && memory->owner != &some_graph;
+    bool is_mapped = is_known && context_current();
     memory = is_known ? memory : &unknown;
     bool on_host = memory->kind == MEMORY_PINNED || memory->kind == MEMORY_REGISTERED;
     const struct {
@@ -139,7 +163,7 @@ static CUresult pointer_attribute(void *result, int attribute, device_pointer po
     } known[] = {
         {1, 8, (uintptr_t)memory->owner},                    // context
         {2, 4, is_known ? 2 - on_host : 0},                  // memory type
-        {3, 8, is_known ? pointer : 0},                      // device pointer
+        {3, 8, is_mapped ? pointer : 0},                     // device pointer
         {4, 8, memory->kind >= MEMORY_PINNED ? pointer : 0}, // host pointer
         {7, 8, memory->serial},                              // buffer id
         {8, 4, memory->kind == MEMORY_MANAGED},              // is managed

@@ -94,6 +94,18 @@ static void publish_totals(const scanner *state)
     combine_wait(&state->shared);
 }
 
+// All threads of a group know its total, but of three warpgroups only the first is sure to exist.
+static LLVMValueRef first_of_other_group(const scanner *state, int bit, int thread_bit)
+{
+    emitter *e = state->shared.e;
+    int scanned = 0;
+    for (int below = 0; below < bit; below++) {
+        int owner = layout_thread_bit(state->shared.layout, state->axis, below);
+        scanned |= owner < 0 ? 0 : 1 << owner;
+    }
+    return emit_xor(e, emit_masked(e, e->thread, ~scanned), emit_i32(e, 1 << thread_bit));
+}
+
 static void scan_thread_bit(scanner *state, int bit, int thread_bit)
 {
     const combiner *shared = &state->shared;
@@ -101,7 +113,7 @@ static void scan_thread_bit(scanner *state, int bit, int thread_bit)
     LLVMValueRef is_lower = emit_is_first(e, 1U << thread_bit);
     LLVMValueRef is_later =
         shared->inst->reverse ? is_lower : LLVMBuildNot(e->builder, is_lower, "");
-    LLVMValueRef partner = emit_xor(e, e->thread, emit_i32(e, 1 << thread_bit));
+    LLVMValueRef partner = first_of_other_group(state, bit, thread_bit);
     if (thread_bit >= LANE_BITS) {
         publish_totals(state);
     }

@@ -25,3 +25,16 @@ def test_scan_down_the_columns_of_a_large_tile(device):
         x,
     )
     assert_equal(y, wide(x).cumsum(axis=0))
+
+
+def test_reverse_scan_over_three_warpgroups(device):
+    a, b = integers((192, 16), "bf16"), integers((16, 24), "bf16")
+    c = device.run(
+        """kernel k(a: bf16[192, 16], b: bf16[16, 24]) -> (c: f32[192, 24]) grid(1) {
+            let product = dot(load(a, [0, 0], [192, 16]), load(b, [0, 0], [16, 24]));
+            store(c, [0, 0], cumsum(product, axis = 0, reverse = true));
+        }""",
+        a,
+        b,
+    )
+    assert_equal(c, (wide(a) @ wide(b))[::-1].cumsum(axis=0)[::-1])

@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, DEVICES, ROOT, Device, environment, has_gpu
 from harness.devices import stop_workers
+from harness.paths import SANITIZER_RUNTIME
 from harness.values import reseed
 
 SKIP_STATUS = 77
@@ -66,7 +67,12 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def device(request):
-    return Device(request.param, racy=bool(request.node.get_closest_marker("racy")))
+    has_own_worker = SANITIZER_RUNTIME and request.node.get_closest_marker("keeps_memory")
+    if has_own_worker:
+        stop_workers()
+    yield Device(request.param, racy=bool(request.node.get_closest_marker("racy")))
+    if has_own_worker:
+        stop_workers(find_leaks=False)
 
 
 def device_of(item):

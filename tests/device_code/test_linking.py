@@ -131,6 +131,7 @@ def test_files_call_each_other(device, tmp_path):
     assert_equal(device.run(APPLY.format("outer"), x, link=link), x + 210)
 
 
+@pytest.mark.keeps_memory("LLVM's objects cannot be freed after its fatal error")
 def test_the_process_outlives_a_fatal_error_in_llvm(device, tmp_path):
     path = tmp_path / "newer.ll"
     path.write_text("""define float @f(float %x) {

@@ -108,11 +108,11 @@ class Worker:
 _workers = {}
 
 
-def stop_workers():
+def stop_workers(find_leaks=True):
     leaks = []
     while _workers:
         _, worker = _workers.popitem()
-        leaks += worker.leaks() if SANITIZER_RUNTIME else []
+        leaks += worker.leaks() if SANITIZER_RUNTIME and find_leaks else []
         worker.stop()
     assert not leaks, "\n\n".join(leaks[:10])
 

@@ -88,6 +88,7 @@ def capture(stream):
 
 
 @on_gpus
+@pytest.mark.keeps_memory("a graph may have captured a module that ran on a stream")
 def test_the_current_stream_is_read_at_each_call(target):
     vector = framework()
     x, y = vector([1, 2]), vector([0, 0])
@@ -108,6 +109,7 @@ def test_the_current_stream_is_read_at_each_call(target):
 
 
 @on_gpus
+@pytest.mark.keeps_memory("a graph may have captured a module that ran on a stream")
 def test_each_way_to_name_a_stream(target):
     saxpy = example("basics/saxpy.tile").saxpy
     x, y = (tilec.to_device(np.float32([value])) for value in (1, 0))

@@ -149,8 +149,9 @@ static tile_status refuse_unknown_extent(const binding *bound, int extent)
     if (array && strcmp(name, "_") == 0) {
         return FAIL(TILE_ERROR_SHAPE, "%s: its shape is not known, so it must be given", array);
     }
-    return FAIL(TILE_ERROR_SHAPE, "%s: extent %s is not known: give it by name%s%s",
-                bound->signature->name, name, array ? ", or pass " : "", array ? array : "");
+    return FAIL(TILE_ERROR_SHAPE, "%s: extent `%s` is not known: give it by name%s%s%s",
+                bound->signature->name, name, array ? ", or pass the array `" : "",
+                array ? array : "", array ? "`" : "");
 }
 
 static tile_status bind_named_extents(binding *bound)

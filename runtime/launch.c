@@ -107,8 +107,9 @@ static tile_status begin(launch_state *launch, tile_kernel *kernel, const tile_a
     tile_kernel *tuned =
         operations->find_tuned(launch->instance, &launch->bound, launch->scope.context->device);
     // The winner for arguments like these may still refuse these, by a `require` or a result's
-    // shape.
-    bool is_refused = tuned && bind_all(launch, tuned, args, count) != TILE_OK;
+    // shape, or have no block for them.
+    bool is_refused =
+        tuned && (bind_all(launch, tuned, args, count) != TILE_OK || !launch->bound.block_count);
     tile_status status = is_refused ? bind_all(launch, kernel, args, count) : TILE_OK;
     return status ? tile_internal_leave(&launch->scope, status) : TILE_OK;
 }
@@ -124,14 +125,15 @@ tile_status tile_internal_launch_context(tile_kernel *kernel, const tile_arg *ar
 
 static tile_status pack(const launch_state *launch, packed_launch *packed)
 {
+    gpu_context *context = launch->scope.context;
+    kernel_variant *variant = NULL;
+    // Even for an empty grid, which may come of the very parameter that does not compile.
+    TRY(launch->instance->module->operations->find_variant(launch->instance, &launch->bound,
+                                                           context->device, &variant));
     packed->blocks = 0;
     if (!launch->bound.block_count) {
         return TILE_OK;
     }
-    gpu_context *context = launch->scope.context;
-    kernel_variant *variant = NULL;
-    TRY(launch->instance->module->operations->find_variant(launch->instance, &launch->bound,
-                                                           context->device, &variant));
     const loaded_variant *loaded = NULL;
     TRY(tile_internal_load_variant(variant, context, &loaded));
     return pack_launch(&launch->bound, variant, loaded, packed);

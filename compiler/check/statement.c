@@ -79,10 +79,13 @@ static void fail_immutable(checker *check, const ast_node *target, int index)
         return;
     }
     const variable *known = variable_at(check, index);
-    fail(check, target->span, "cannot assign to `%s`, which is not `mut`", name);
     if (known->content.kind == VALUE_ARRAY) {
-        report_help(check->context, "write into an array with `store`, or `%s[i] = ...`", name);
+        fail(check, target->span, "cannot assign to the array `%s` as a whole", name);
+        report_help(check->context,
+                    "write a tile with `store(%s, [i], tile)`, or one element with `%s[i] = ...`",
+                    name, name);
     } else {
+        fail(check, target->span, "cannot assign to `%s`, which is not `mut`", name);
         report_help(check->context, "declare it with `let mut %s = ...;`", name);
     }
     if (!check->library_call.start) {

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int signature_find_param(const tile_signature *signature, const char *name)
 {
@@ -115,6 +116,17 @@ typedef struct {
     int count;
 } given_arguments;
 
+static tile_status read_array(pool *memory, const tile_param *param, const char *path,
+                              tile_arg *arg)
+{
+    tile_status status = npy_read(memory, path, arg);
+    if (status && param->kind == TILE_PARAM_RESULT && access(path, F_OK) != 0) {
+        return FAIL(status, "%s; `%s` is a result: to save it, write `--out %s=%s`",
+                    tile_last_error(), param->name, param->name, path);
+    }
+    return status;
+}
+
 static tile_status read_given(const workload *load, given_arguments *given)
 {
     pool *memory = &load->call->memory;
@@ -130,7 +142,7 @@ static tile_status read_given(const workload *load, given_arguments *given)
         int index = signature_find_param(signature, value->name);
         tile_arg *arg = &given->args[given->count];
         if (index >= 0 && signature->params[index]->kind != TILE_PARAM_SCALAR) {
-            TRY(npy_read(memory, value->value, arg));
+            TRY(read_array(memory, signature->params[index], value->value, arg));
             given->paths[given->count] = value->value;
         } else if (is_run_time(signature, value->name)) {
             TRY(read_scalar(memory, value, arg));
@@ -179,6 +191,27 @@ static tile_status make_up_the_rest(const workload *load)
     return TILE_OK;
 }
 
+// Adds to the runtime's advice on an unknown extent how a command line follows it.
+static tile_status explain_unresolved(const workload *load, tile_status status)
+{
+    pool *memory = &load->call->memory;
+    const char *message = tile_last_error();
+    const char *file = "";
+    for (int i = 0; i < load->count; i++) {
+        const char *name = load->signature->params[i]->name;
+        if (strstr(message, pool_printf(memory, "pass the array `%s`", name))) {
+            file = pool_printf(memory, " or `%s=FILE.npy`", name);
+        }
+    }
+    for (int i = 0; i < load->signature->extent_count && !memory->failed; i++) {
+        const char *name = load->signature->extents[i];
+        if (strstr(message, pool_printf(memory, "extent `%s` is not known", name))) {
+            return FAIL(status, "%s (write `%s=...`%s)", message, name, file);
+        }
+    }
+    return status;
+}
+
 tile_status workload_read_arguments(workload *load)
 {
     given_arguments given = {0};
@@ -193,6 +226,6 @@ tile_status workload_read_arguments(workload *load)
     if (!load->host) {
         return FAIL_MEMORY();
     }
-    TRY(tile_resolve(instance, given.args, given.count, load->host));
-    return make_up_the_rest(load);
+    tile_status status = tile_resolve(instance, given.args, given.count, load->host);
+    return status ? explain_unresolved(load, status) : make_up_the_rest(load);
 }

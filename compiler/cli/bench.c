@@ -1,6 +1,7 @@
 // `tilec bench`. Every timed run starts alike: with the `mut` arrays as they were given, and with
 // an L2 cache that holds none of the data.
 #include "compiler/cli/workload.h"
+#include "compiler/jit/winner.h"
 #include "runtime/context.h"
 #include "runtime/error.h"
 
@@ -81,6 +82,21 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static void report_kernel(const workload *load)
+{
+    stored_winner winner = {0};
+    if (!load->launch.grid_rank) {
+        winner = tile_internal_find_winner(load->kernel, load->host, load->count, load->gpu);
+    }
+    const tile_signature *signature =
+        winner.instance ? tile_kernel_signature(winner.instance) : load->signature;
+    fprintf(load->report, "%s\n  on %s\n", signature->text,
+            load->gpu ? load->gpu->name : "the reference interpreter");
+    if (winner.instance) {
+        fprintf(load->report, WINNER_LINE, winner.label);
+    }
+}
+
 static void report(const workload *load, double *times, int count)
 {
     qsort(times, (size_t)count, sizeof *times, compare_times);
@@ -91,8 +107,7 @@ static void report(const workload *load, double *times, int count)
             bytes += (double)array_bytes(&load->host[i]) * (is_mut(load, i) ? 2 : 1);
         }
     }
-    fprintf(load->report, "%s\n  on %s\n", load->signature->text,
-            load->gpu ? load->gpu->name : "the reference interpreter");
+    report_kernel(load);
     fprintf(load->report, "  median %.2f us, fastest %.2f us, slowest %.2f us, of %d runs\n",
             median * 1e6, times[0] * 1e6, times[count - 1] * 1e6, count);
     if (median > 0) {

@@ -40,6 +40,7 @@ const char usage_text[] =
     "  --seed N             of the random values (0)\n"
     "  --no-cache           neither read nor write the cache on disk\n"
     "  --try NAME=V1,V2     for tune: values to try, in place of the kernel's @tune\n"
+    "  --force              for tune: measure again, even if a winner is stored\n"
     "\n"
     "Exit status: 0; 1 for an error in the program, its arguments or the launch; 2 for a wrong\n"
     "command line. `man tilec` has more.\n";
@@ -70,6 +71,7 @@ typedef enum {
     OPTION_SEED,
     OPTION_NO_CACHE,
     OPTION_TRY,
+    OPTION_FORCE,
 } option_id;
 
 static const struct {
@@ -95,6 +97,7 @@ static const struct {
     [OPTION_SEED] = {"--seed", true, RUNNING},
     [OPTION_NO_CACHE] = {"--no-cache", false, ALWAYS},
     [OPTION_TRY] = {"--try", true, 1U << COMMAND_TUNE},
+    [OPTION_FORCE] = {"--force", false, 1U << COMMAND_TUNE},
 };
 
 // `choices` is "a, b, c".
@@ -214,6 +217,9 @@ static tile_status apply(pool *memory, option_id id, const char *value, cli_opti
     case OPTION_NO_CACHE:
         options->no_cache = true;
         break;
+    case OPTION_FORCE:
+        options->force = true;
+        break;
     case OPTION_DEFINE:
         return add_assignment(memory, &options->defines, value);
     case OPTION_OUT:
@@ -257,6 +263,13 @@ static tile_status read_option(pool *memory, char ***words, cli_options *options
         return FAIL(TILE_ERROR_USAGE, "there is no option %s", **words);
     }
     const char *name = option_table[id].name;
+    if (id == OPTION_OUTPUT && (RUNNING & 1U << options->command)) {
+        const char *path = value ? value : (*words)[1];
+        return FAIL(
+            TILE_ERROR_USAGE,
+            "-o is not an option of `tilec %s`; to save the result NAME, write `--out NAME=%s`",
+            command_names[options->command], path ? path : "FILE.npy");
+    }
     if (!(option_table[id].commands & 1U << options->command)) {
         return FAIL(TILE_ERROR_USAGE, "%s is not an option of `tilec %s`", name,
                     options->command ? command_names[options->command] : "FILE");

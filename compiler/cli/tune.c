@@ -1,5 +1,6 @@
 // `tilec tune`.
 #include "compiler/cli/workload.h"
+#include "compiler/jit/winner.h"
 #include "runtime/error.h"
 
 #include <string.h>
@@ -54,9 +55,10 @@ static tile_status read_candidates(invocation *call, tile_tune_options *options)
     return call->memory.failed ? FAIL_MEMORY() : TILE_OK;
 }
 
-static void show_progress(const char *phase, int done, int total, void *name)
+static void show_progress(const char *phase, int done, int total, void *user)
 {
-    fprintf(stderr, CLEAR_LINE "tuning %s: %s %d/%d", (const char *)name, phase, done, total);
+    const workload *load = user;
+    fprintf(stderr, CLEAR_LINE "tuning %s: %s %d/%d", load->signature->name, phase, done, total);
 }
 
 static void report(const workload *load, const tile_tuning *tuning)
@@ -71,7 +73,26 @@ static void report(const workload *load, const tile_tuning *tuning)
             fprintf(load->report, "%9.1f us  %s\n", trial->microseconds, trial->label);
         }
     }
+    if (!tuning->trial_count) {
+        fputs("  a winner among these candidates is stored; --force measures again\n",
+              load->report);
+    }
     fprintf(load->report, "best: %s\n", tuning->best->label);
+}
+
+// --stats, --verify and --out are of the winner.
+static tile_status run_winner(const tile_tuning *tuning, tile_kernel *winner,
+                              const tile_launch_options *launch, void *user)
+{
+    workload *load = user;
+    fputs(isatty(STDERR_FILENO) ? CLEAR_LINE : "", stderr);
+    report(load, tuning);
+    load->kernel = winner;
+    load->launch = *launch;
+    tile_arg *results = NULL;
+    TRY(workload_show_statistics(load));
+    TRY(workload_run(load, &results));
+    return workload_deliver(load, results, false);
 }
 
 static tile_status tune_and_run(workload *load)
@@ -79,27 +100,17 @@ static tile_status tune_and_run(workload *load)
     bool shows_progress = isatty(STDERR_FILENO);
     tile_tune_options options = {
         .size = sizeof options,
-        .flags = TILE_TUNE_FORCE | TILE_TUNE_NO_LAUNCH,
+        .flags = load->call->options.force ? TILE_TUNE_FORCE : 0,
         .launch = &load->launch,
         .on_progress = shows_progress ? show_progress : NULL,
-        .user = (void *)load->signature->name,
+        .user = load,
     };
     TRY(read_candidates(load->call, &options));
     TRY(workload_upload(load));
-    tile_tuning *tuning = NULL;
-    tile_status status = tile_tune(load->kernel, load->device, load->count, &options, &tuning);
+    tile_status status =
+        tile_internal_tune(load->kernel, load->device, load->count, &options, run_winner, NULL);
     fputs(shows_progress ? CLEAR_LINE : "", stderr);
-    TRY(status);
-    report(load, tuning);
-
-    // --verify and --out are of the winner.
-    const tile_candidate *best = &tuning->best->candidate;
-    status = tile_kernel_specialize(load->kernel, best->defines, best->define_count, &load->kernel);
-    tile_tuning_free(tuning);
-    TRY(status);
-    tile_arg *results = NULL;
-    TRY(workload_run(load, &results));
-    return workload_deliver(load, results, false);
+    return status;
 }
 
 tile_status command_tune(invocation *call)

@@ -63,14 +63,17 @@ static tile_status set_up(workload *load)
     TRY(choose_device(load));
     load->launch.grid_rank = call->options.grid_rank;
     memcpy(load->launch.grid, call->options.grid, sizeof load->launch.grid);
-    if (call->options.stats) {
-        tile_emit_options emit = {.stage = TILE_STAGE_STATS,
-                                  .kernel = load->kernel,
-                                  .args = load->host,
-                                  .arg_count = load->count};
-        TRY(source_show(call, emit, load->report));
-    }
-    return TILE_OK;
+    return call->options.command == COMMAND_TUNE ? TILE_OK : workload_show_statistics(load);
+}
+
+tile_status workload_show_statistics(const workload *load)
+{
+    tile_emit_options emit = {.stage = TILE_STAGE_STATS,
+                              .kernel = load->kernel,
+                              .args = load->host,
+                              .arg_count = load->count,
+                              .launch = &load->launch};
+    return load->call->options.stats ? source_show(load->call, emit, load->report) : TILE_OK;
 }
 
 tile_status workload_perform(invocation *call, tile_status (*work)(workload *load))

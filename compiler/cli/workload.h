@@ -31,6 +31,8 @@ int signature_find_param(const tile_signature *signature, const char *name);
 // Fills `kernel`, `signature`, `count` and `host` from NAME=VALUE.
 tile_status workload_read_arguments(workload *load);
 
+// Prints what --stats asks for, if it was given.
+tile_status workload_show_statistics(const workload *load);
 // Gives `device` the contents of `host`, allocating it the first time.
 tile_status workload_upload(workload *load);
 // A copy of `host` in which the arrays that the kernel writes have memory of their own.

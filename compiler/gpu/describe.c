@@ -142,6 +142,11 @@ const char *gpu_plan_statistics(const gpu_plan *plan)
                                                        "staging, pipelining and tensor cores"};
     text_buffer out = {.memory = plan->memory};
     print_resources(&out, plan);
+    int hint = plan->kernel->warps_hint;
+    if (hint > 0 && hint != plan->warps) {
+        text_printf(&out, "  the hint warps=%d does not suit this kernel, which takes %d\n", hint,
+                    plan->warps);
+    }
     if (plan->thrift) {
         text_printf(&out, "  shared memory had no room for %s\n", given_up[plan->thrift]);
     }

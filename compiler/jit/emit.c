@@ -2,6 +2,7 @@
 #include "compiler/jit/emit.h"
 
 #include "compiler/jit/jit.h"
+#include "compiler/jit/winner.h"
 #include "runtime/facts.h"
 #include "runtime/options.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     tile_emit_options options;
     gpu_target target;
     const launch_facts *measured; // for one launch's entry; NULL for a file's two
+    const char *winner;           // its label, if a stored one replaces the kernel
     char *text;
 } emit_request;
 
@@ -110,6 +112,9 @@ static bool write_file(jit_job *job, const emit_request *request, emitted_file *
     arena_defer(out->memory, free_loaded, file->loaded);
     if (request->options.stage == TILE_STAGE_STATS) {
         statistics_write(out, file);
+        if (request->winner) {
+            text_printf(out, WINNER_LINE, request->winner);
+        }
     } else {
         const char *prefix = request->options.prefix;
         header_write(out, file, prefix ? prefix : default_prefix(job));
@@ -180,9 +185,25 @@ static gpu_target choose_target(const jit_module *module, const tile_emit_option
     return best ? *best : *gpu_target_at(0);
 }
 
-// Arrays that are left out, or have no address, are taken to be fresh: aligned and apart.
-static tile_status measure_launch(tile_emit_options *options, launch_facts *facts)
+static tile_status apply_winner(emit_request *request, const tile_arg *args, int count)
 {
+    tile_emit_options *options = &request->options;
+    tile_launch_options launch;
+    TRY(options_copy(&launch, sizeof launch, options->launch));
+    const tile_device_info *device = NULL;
+    if (!launch.grid_rank) {
+        tile_device_get_info(TILE_CURRENT_DEVICE, &device);
+    }
+    stored_winner winner = tile_internal_find_winner(options->kernel, args, count, device);
+    options->kernel = winner.instance ? winner.instance : options->kernel;
+    request->winner = winner.label;
+    return TILE_OK;
+}
+
+// Arrays that are left out, or have no address, are taken to be fresh: aligned and apart.
+static tile_status measure_launch(emit_request *request, launch_facts *facts)
+{
+    tile_emit_options *options = &request->options;
     const tile_signature *signature = tile_kernel_signature(options->kernel);
     tile_arg *args = calloc((size_t)signature->param_count + 1, sizeof *args);
     if (!args) {
@@ -190,6 +211,9 @@ static tile_status measure_launch(tile_emit_options *options, launch_facts *fact
     }
     binding bound;
     tile_status status = tile_resolve(options->kernel, options->args, options->arg_count, args);
+    if (!status) {
+        status = apply_winner(request, args, signature->param_count);
+    }
     if (!status) {
         status =
             kernel_arrange(options->kernel, args, signature->param_count, &bound, &options->kernel);
@@ -229,7 +253,7 @@ tile_status tile_emit(tile_module *base, const tile_emit_options *given, char **
     launch_facts facts = {.arrays = arrays};
     if (options->args) {
         TRY(options->kernel ? TILE_OK : tile_module_find_kernel(base, NULL, &options->kernel));
-        TRY(measure_launch(options, &facts));
+        TRY(measure_launch(&request, &facts));
         request.measured = &facts;
     }
     request.target = choose_target((jit_module *)base, options);

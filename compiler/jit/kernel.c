@@ -185,6 +185,14 @@ static jit_kernel *intern(jit_module *module, jit_kernel *wanted)
     return kernel;
 }
 
+static const char *triton_hint(const char *name)
+{
+    if (strcmp(name, "num_warps") == 0) {
+        return "; Triton's `num_warps` is `warps` here";
+    }
+    return strcmp(name, "num_stages") == 0 ? "; Triton's `num_stages` is `stages` here" : "";
+}
+
 tile_status jit_specialize(tile_kernel *kernel, const tile_define *defines, int count,
                            tile_kernel **specialized)
 {
@@ -193,8 +201,8 @@ tile_status jit_specialize(tile_kernel *kernel, const tile_define *defines, int 
         kernel->signature ? ((jit_instance *)kernel)->generic : (jit_kernel *)kernel;
     for (int i = 0; i < count; i++) {
         if (!jit_kernel_knows(outline_of(generic), defines[i].name)) {
-            return FAIL(TILE_ERROR_NOT_FOUND, "no compile-time parameter is called %s in %s",
-                        defines[i].name, kernel->described.text);
+            return FAIL(TILE_ERROR_NOT_FOUND, "no compile-time parameter is called %s in %s%s",
+                        defines[i].name, kernel->described.text, triton_hint(defines[i].name));
         }
     }
     jit_kernel *wanted = NULL;

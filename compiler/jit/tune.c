@@ -1,6 +1,7 @@
 // tile_tune: lists the candidates, has them measured unless a winner is stored, and launches it.
 #include "compiler/jit/tune_trials.h"
 #include "compiler/jit/tuned.h"
+#include "compiler/jit/winner.h"
 #include "runtime/options.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef struct {
     tune_request request;
     binding bound;
     jit_instance *instance;
+    winner_launcher *launcher; // or NULL
 } tuner;
 
 static bool is_fixed(const jit_kernel *kernel, const char *name)
@@ -156,7 +158,8 @@ static const tile_trial *recall_winner(tuner *state)
     tile_kernel *kernel = NULL;
     tile_launch_options options;
     if (request->memory->failed ||
-        trial_specialize(request, &winner, request->args, request->arg_count, &kernel, &options)) {
+        trial_specialize(request, &winner, request->args, request->arg_count, &kernel, &options) ||
+        !trial_has_blocks(&options)) {
         return NULL;
     }
     *best = winner;
@@ -180,12 +183,7 @@ static tile_status find_winner(tuner *state, tile_tuning *tuning)
             tuning->best = trial;
         }
     }
-    if (request->launch.grid_rank) {
-        return TILE_OK;
-    }
-    tuning_record record = {tuning->best->candidate, hash_trials(request),
-                            (uint64_t)(tuning->best->microseconds * 1e3)};
-    return tuned_remember(state->instance, &state->bound, request->context->device, &record);
+    return TILE_OK;
 }
 
 static bool check_kernel_again(jit_job *job, void *instance)
@@ -193,18 +191,26 @@ static bool check_kernel_again(jit_job *job, void *instance)
     return jit_check(job, instance) != NULL;
 }
 
-static tile_status launch_winner(const tuner *state, const tile_trial *best)
+static tile_status launch_and_keep(const tuner *state, const tile_tuning *tuning)
 {
     const tune_request *request = &state->request;
+    const tile_trial *best = tuning->best;
     tile_kernel *kernel = NULL;
     tile_launch_options options;
     TRY(trial_specialize(request, best, request->args, request->arg_count, &kernel, &options));
     // Trials compile in silence, so this is where the winner's warnings come out.
     TRY(jit_run(jit_module_of(kernel), check_kernel_again, kernel));
-    if (state->options.flags & TILE_TUNE_NO_LAUNCH) {
+    if (state->launcher) {
+        TRY(state->launcher(tuning, kernel, &options, request->user));
+    } else if (!(state->options.flags & TILE_TUNE_NO_LAUNCH)) {
+        TRY(tile_launch(kernel, request->args, request->arg_count, &options));
+    }
+    if (!tuning->trial_count || request->launch.grid_rank || !trial_has_blocks(&options)) {
         return TILE_OK;
     }
-    return tile_launch(kernel, request->args, request->arg_count, &options);
+    tuning_record record = {best->candidate, hash_trials(request),
+                            (uint64_t)(best->microseconds * 1e3)};
+    return tuned_remember(state->instance, &state->bound, request->context->device, &record);
 }
 
 static tile_status tune_in_context(tuner *state, tile_tuning *tuning)
@@ -222,7 +228,7 @@ static tile_status tune_in_context(tuner *state, tile_tuning *tuning)
     if (!tuning->best) {
         TRY(find_winner(state, tuning));
     }
-    return launch_winner(state, tuning->best);
+    return launch_and_keep(state, tuning);
 }
 
 // Checks the arguments as a launch does, and finds the context that it would use.
@@ -260,13 +266,15 @@ static tile_status tune(tuner *state, const tile_tune_options *options, tile_tun
     return tile_internal_leave(&scope, tune_in_context(state, tuning));
 }
 
-tile_status tile_tune(tile_kernel *kernel, const tile_arg *args, int count,
-                      const tile_tune_options *options, tile_tuning **tuning)
+tile_status tile_internal_tune(tile_kernel *kernel, const tile_arg *args, int count,
+                               const tile_tune_options *options, winner_launcher *launcher,
+                               tile_tuning **tuning)
 {
     owned_tuning *owned = calloc(1, sizeof *owned);
     tile_status status = owned ? TILE_OK : FAIL_MEMORY();
     if (owned) {
         tuner state = {
+            .launcher = launcher,
             .request = {
                 .kernel = kernel, .args = args, .arg_count = count, .memory = &owned->memory}};
         status = tune(&state, options, &owned->base);
@@ -278,6 +286,12 @@ tile_status tile_tune(tile_kernel *kernel, const tile_arg *args, int count,
         *tuning = status ? NULL : &owned->base;
     }
     return status;
+}
+
+tile_status tile_tune(tile_kernel *kernel, const tile_arg *args, int count,
+                      const tile_tune_options *options, tile_tuning **tuning)
+{
+    return tile_internal_tune(kernel, args, count, options, NULL, tuning);
 }
 
 void tile_tuning_free(tile_tuning *tuning)

@@ -42,11 +42,23 @@ static byte_range grow_over_neighbours(const binding *bound, byte_range range)
     return range;
 }
 
-static tile_status add_region(tune_scratch *scratch, byte_range range)
+static bool holds_only_results(const binding *bound, byte_range range)
+{
+    for (int i = 0; i < bound->signature->param_count; i++) {
+        if (bound->signature->params[i].kind != PARAM_RESULT &&
+            ranges_overlap(range, range_of(bound, i))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static tile_status add_region(tune_scratch *scratch, const binding *bound, byte_range range)
 {
     scratch_region *region = &scratch->regions[scratch->region_count++];
     size_t size = range.end - range.first;
     region->range = range;
+    region->holds_only_results = holds_only_results(bound, range);
     region->reference = pool_alloc(&scratch->memory, size, 1);
     region->latest = pool_alloc(&scratch->memory, size, 1);
     if (scratch->memory.failed) {
@@ -97,7 +109,7 @@ tile_status scratch_create(tune_scratch *scratch, const binding *bound, const gp
         byte_range range = range_of(bound, i);
         if (param_is_written(&signature->params[i]) && range.first < range.end &&
             !region_at(scratch, range)) {
-            TRY(add_region(scratch, grow_over_neighbours(bound, range)));
+            TRY(add_region(scratch, bound, grow_over_neighbours(bound, range)));
         }
     }
     move_arguments(scratch, bound);
@@ -124,8 +136,13 @@ tile_status scratch_reset(const tune_scratch *scratch)
     const cuda_driver *driver = scratch->context->driver;
     for (int i = 0; i < scratch->region_count; i++) {
         const scratch_region *region = &scratch->regions[i];
-        TRY(CUDA_CALL(driver, cuMemcpyDtoDAsync_v2, region->copy, region->range.first,
-                      region->range.end - region->range.first, scratch->stream));
+        size_t size = region->range.end - region->range.first;
+        if (region->holds_only_results) {
+            TRY(CUDA_CALL(driver, cuMemsetD8Async, region->copy, 0xff, size, scratch->stream));
+        } else {
+            TRY(CUDA_CALL(driver, cuMemcpyDtoDAsync_v2, region->copy, region->range.first, size,
+                          scratch->stream));
+        }
     }
     // This also keeps the GPU busy while the host queues the run, so that no wait is timed.
     size_t words = (size_t)scratch->context->device->l2_bytes / 4;

@@ -13,6 +13,7 @@ typedef struct {
     uintptr_t copy;  // of `range.first`, and as well aligned
     char *reference; // on the host: what the first candidate made
     char *latest;
+    bool holds_only_results;
 } scratch_region;
 
 typedef struct {
@@ -34,7 +35,9 @@ tile_status scratch_create(tune_scratch *scratch, const binding *bound, const gp
                            tile_stream stream);
 void scratch_free(tune_scratch *scratch);
 
-// Queues the work that gives the copies the caller's contents again, and empties the cache.
+// Queues the work that gives the copies the caller's contents again, and empties the cache. Results
+// get all bits set instead: the caller's may hold the answer already, and hide what a run leaves
+// out.
 tile_status scratch_reset(const tune_scratch *scratch);
 
 // After a run has ended. The first call keeps its results. Later ones give NULL in `*difference` if

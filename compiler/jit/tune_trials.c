@@ -19,13 +19,15 @@ typedef struct {
     tile_prepared *prepared;
     tile_status status; // of compiling or running, if that dropped it
     char *message;
+    bool has_blocks;
     float milliseconds[MAX_ROUNDS];
 } runner;
 
 typedef struct {
     const tune_request *request;
     tune_scratch scratch;
-    runner *runners; // one for each trial
+    runner *runners;         // one for each trial
+    const runner *reference; // the first that ran
     atomic_int next, compiled;
     cuda_event start, end;
 } contest;
@@ -63,6 +65,7 @@ static tile_status prepare(const contest *state, int index)
     tile_launch_options options;
     TRY(trial_specialize(state->request, &state->request->trials[index], args, count, &kernel,
                          &options));
+    state->runners[index].has_blocks = trial_has_blocks(&options);
     return tile_prepare(kernel, args, count, &options, &state->runners[index].prepared);
 }
 
@@ -142,9 +145,15 @@ static tile_status check(contest *state, int index)
 {
     runner *each = &state->runners[index];
     const char **problem = &state->request->trials[index].problem;
+    // Doing nothing is fastest, and on some data it even gives the right results.
+    if (!each->status && state->reference && !(each->has_blocks && state->reference->has_blocks)) {
+        *problem = each->has_blocks ? "the first that runs has an empty grid" : "its grid is empty";
+        return TILE_OK;
+    }
     if (!each->status) {
         tile_status status = run_once(state, each, &each->milliseconds[0]);
         if (status != TILE_ERROR_ASSERT) {
+            state->reference = state->reference ? state->reference : each;
             return status ? status
                           : scratch_compare(&state->scratch, state->request->memory, problem);
         }

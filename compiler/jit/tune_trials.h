@@ -24,7 +24,14 @@ typedef struct {
 } tune_request;
 
 // Gives each trial a time or a problem. Fails, as the first trial did, if all have a problem.
+// Either all that have a time have blocks to run, or only one has a time.
 tile_status trials_measure(const tune_request *request);
+
+// For options from trial_specialize.
+static inline bool trial_has_blocks(const tile_launch_options *options)
+{
+    return options->grid[0] && options->grid[1] && options->grid[2];
+}
 
 // The trial's instance for the arguments, and the options that make it run as it is, whatever
 // winner is stored for it.

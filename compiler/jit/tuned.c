@@ -1,6 +1,7 @@
 #include "compiler/jit/tuned.h"
 
 #include "compiler/jit/cache.h"
+#include "compiler/jit/winner.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ struct tuned_class {
     bool has_record;
     tuning_record record;
     tile_kernel *winner; // NULL if that is the kernel as it is
+    const char *label;
 };
 
 // The rest of the line, if it starts with `word`.
@@ -137,6 +139,16 @@ static bool uses_disk(const jit_instance *instance)
     return !(jit_module_of(&instance->base)->flags & TILE_COMPILE_NO_DISK_CACHE);
 }
 
+static const char *label_of(pool *memory, const tile_candidate *winner)
+{
+    const char *label = "";
+    for (int i = 0; i < winner->define_count; i++) {
+        label = pool_printf(memory, "%s%s%s=%s", label, i ? " " : "", winner->defines[i].name,
+                            winner->defines[i].value);
+    }
+    return label;
+}
+
 // `text` is a record, or NULL for none. Gives NULL if memory is out.
 static const struct tuned_class *add_class(jit_instance *instance, struct tuned_class entry,
                                            const char *text)
@@ -144,6 +156,7 @@ static const struct tuned_class *add_class(jit_instance *instance, struct tuned_
     jit_module *module = jit_module_of(&instance->base);
     pthread_mutex_lock(&module->lock);
     entry.has_record = text && record_parse(&module->memory, text, &entry.record);
+    entry.label = label_of(&module->memory, &entry.record.winner);
     pthread_mutex_unlock(&module->lock);
 
     const tile_candidate *winner = &entry.record.winner;
@@ -215,4 +228,31 @@ tile_kernel *jit_find_tuned(tile_kernel *instance, const binding *bound,
 {
     const struct tuned_class *found = find_class((jit_instance *)instance, bound, device, false);
     return found ? found->winner : NULL;
+}
+
+// As for a launch, but that the arrays need no memory.
+static tile_status bind_shapes(tile_kernel *kernel, const tile_arg *args, int count, binding *bound,
+                               tile_kernel **instance)
+{
+    TRY(kernel_arrange(kernel, args, count, bound, instance));
+    TRY(bind_values(bound, (*instance)->signature));
+    memset(bound->ranges, 0, (size_t)bound->signature->param_count * sizeof *bound->ranges);
+    return bind_launch(bound, 0, NULL);
+}
+
+stored_winner tile_internal_find_winner(tile_kernel *kernel, const tile_arg *args, int count,
+                                        const tile_device_info *device)
+{
+    binding bound;
+    tile_kernel *instance = NULL;
+    if (!device || !kernel->module->operations->find_tuned ||
+        bind_shapes(kernel, args, count, &bound, &instance)) {
+        return (stored_winner){0};
+    }
+    const struct tuned_class *found = find_class((jit_instance *)instance, &bound, device, false);
+    if (!found || !found->winner || bind_shapes(found->winner, args, count, &bound, &instance) ||
+        !bound.block_count) {
+        return (stored_winner){0};
+    }
+    return (stored_winner){instance, found->label};
 }

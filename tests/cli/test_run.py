@@ -116,7 +116,9 @@ def test_bench(tilec, gpu):
     [
         ("matmul.tile a=a.npy b=a.npy", "b: extent 0 is 64, but K = 32 from a"),
         ("matmul.tile a=a.npy N=1 T=f16", "a: the element type of a.npy is f32, but must be f16"),
-        ("matmul.tile M=1 N=1", "extent K is not known"),
+        ("matmul.tile M=1 N=1", "extent `K` is not known"),
+        ("add.tile", "or pass the array `a` (write `N=...` or `a=FILE.npy`)"),
+        ("add.tile N=5 c=c.npy", "`c` is a result: to save it, write `--out c=c.npy`"),
         ("add.tile N=4 N=5", "N: given twice"),
         ("matmul.tile M=1 N=1 K=x", "K: expected a number"),
         ("matmul.tile M=1 N=1 K=-1", "K: -1 is outside"),
@@ -142,6 +144,16 @@ def test_errors(tilec, arguments, words):
     if "add.ptx" in arguments:
         tilec("add.tile")
     assert words in tilec.refusal("run", *arguments.split())
+
+
+def test_dash_o_points_to_out(tilec):
+    assert "`--out NAME=c.npy`" in tilec.refusal("run", "add.tile", "N=5", "-o", "c.npy", status=2)
+
+
+def test_stats_tell_of_a_hint_that_gave_way(tilec):
+    for warps, is_told in (3, True), (2, False):
+        text = tilec("run", "add.tile", "N=5", f"-Dwarps={warps}", "--stats").stdout
+        assert (f"warps={warps} does not suit this kernel, which takes 2" in text) == is_told
 
 
 def test_no_driver(tilec):

@@ -182,3 +182,15 @@ def test_calls_leak_nothing(target):
     grown = tracemalloc.get_traced_memory()[0] - memory
     tracemalloc.stop()
     assert sys.getrefcount(x) == references and grown < 300 * 16
+
+
+@on_host
+def test_habits_from_triton_get_hints(target):
+    add, x = example("add.tile").add, np.ones(4, np.float32)
+    with pytest.raises(tilec.ArgumentError, match=r"add\(\.\.\., grid=\(1, 1\)\)"):
+        add[(1, 1)](x, x)
+    for name in "warps", "stages":
+        with pytest.raises(tilec.ArgumentError, match=f"is `{name}=` here"):
+            add(x, x, **{f"num_{name}": 2})
+        with pytest.raises(tilec.ArgumentError, match=f"is `{name}` here"):
+            add.specialize(**{f"num_{name}": 2})

@@ -114,6 +114,24 @@ def test_bad_candidates_are_dropped_and_reported(target):
 
 
 @on_gpus
+def test_a_result_that_holds_the_answer_hides_no_gap(target):
+    source = """kernel k<BLOCKS = 2>(x: f32[N]) -> (y: f32[N]) grid(BLOCKS) {
+        store(y, [bid(0)], load(x, [bid(0)], [64]));
+    }"""
+    tuning = kernel(source, cache=False).tune(ones(128), ones(128), candidates={"BLOCKS": [1]})
+    assert tuning.best == {} and "differs" in tuning.trials[1].problem
+
+
+@on_gpus
+def test_emit_gives_the_winner(target):
+    slow = kernel(SLOW, cache=False)
+    slow.tune(ones(100))
+    spec = tilec.ArraySpec((100,), "f32")
+    assert "stored winner of tuning: DELAY=1\n" in slow.emit("stats", spec)
+    assert "winner" not in slow.emit("stats", spec, grid=1)
+
+
+@on_gpus
 def test_another_order_of_sums_is_no_difference(target):
     matvec = example("basics/matvec.tile", cache=False).matvec
     for dtype in "f64", "f32", "bf16":
@@ -201,7 +219,7 @@ def test_the_commands_options(device, tmp_path):
     options = {"simulate": device.setting.simulate}
     tries = ["--try", "DELAY=1,nonsense", "--try", "EVEN=true,false"]
     out = ["--verify", "--out", f"seen={tmp_path}/seen.npy"]
-    child = run_tilec("tune", source, "N=3", *tries, *out, **options)
+    child = run_tilec("tune", source, "N=3", "--force", *tries, *out, **options)
     assert (child.returncode, child.stderr) == (0, "")
     assert child.stdout.count("dropped") == 3 and "best: DELAY=1 EVEN=false\n" in child.stdout
     assert delay_of(np.load(tmp_path / "seen.npy")) == 1
@@ -214,7 +232,7 @@ def test_the_commands_options(device, tmp_path):
 
     terminal, theirs = pty.openpty()
     output = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": theirs}
-    run_tilec("tune", source, "N=3", "DELAY=1", **options, **output)
+    run_tilec("tune", source, "N=3", "DELAY=1", "--force", **options, **output)
     os.close(theirs)
     assert b"tuning slow: compiling" in os.read(terminal, 4096)
     os.close(terminal)

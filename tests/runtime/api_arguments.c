@@ -59,7 +59,7 @@ void case_resolving(void)
     EXPECT(!args[1].name && args[1].shape[1] == 10 && args[2].shape[0] == 6);
     EXPECT(args[3].value.integer == 3 && !args[5].value.data);
     EXPECT(args[5].shape[0] == 10 && args[5].shape[1] == 5 && args[5].strides[0] == 5);
-    REFUSED(tile_resolve(kernel, NULL, 0, args), TILE_ERROR_SHAPE, "extent M is not known");
+    REFUSED(tile_resolve(kernel, NULL, 0, args), TILE_ERROR_SHAPE, "extent `M` is not known");
 }
 
 // Right arguments, but for one. Each refusal comes before the driver is needed.

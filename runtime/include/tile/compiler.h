@@ -99,6 +99,9 @@ typedef struct tile_emit_options {
     int arg_count;
     /* TILE_STAGE_HEADER: what the header's names start with. By default, the source's name. */
     const char *prefix;
+    /* With `args`, or NULL. Unless it has a grid, a stored winner of tuning for the current device
+     * takes the kernel's place, as in a launch. */
+    const tile_launch_options *launch;
 } tile_emit_options;
 
 /* Needs no GPU. Release `*text` with tile_text_free, which accepts NULL. */

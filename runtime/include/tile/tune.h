@@ -57,10 +57,11 @@ typedef struct tile_tune_options {
 /* Compiles the candidates in parallel, runs them on scratch copies of the arrays that the kernel
  * writes, and then launches the fastest, once, on the caller's own.
  *
- * A candidate is dropped if it does not compile, refuses the arguments, fails an `assert`, or gives
- * other results than the first that runs, by more than rounding explains. Only if all are dropped
- * is that an error. Tuning waits for the stream, so it gives TILE_ERROR_UNSUPPORTED while that is
- * being captured, as it does for a kernel from PTX.
+ * A candidate is dropped if it does not compile, refuses the arguments, has an empty grid, fails an
+ * `assert`, or gives other results than the first that runs, by more than rounding explains. Only
+ * if all are dropped is that an error. If the first that runs has an empty grid, it wins and is not
+ * kept. Nothing is kept after an error. Tuning waits for the stream, so it gives
+ * TILE_ERROR_UNSUPPORTED while that is being captured, as it does for a kernel from PTX.
  *
  * `tuning` may be NULL. Release `*tuning` with tile_tuning_free, which accepts NULL. */
 TILE_API tile_status tile_tune(tile_kernel *kernel, const tile_arg *args, int count,

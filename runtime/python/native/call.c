@@ -114,6 +114,17 @@ static bool read_keyword(kernel_call *call, PyObject *keyword, PyObject *value, 
     }
 }
 
+static bool refuse_keyword(const kernel_call *call, PyObject *keyword)
+{
+    const char *hint = "";
+    if (PyUnicode_CompareWithASCIIString(keyword, "num_warps") == 0) {
+        hint = "; Triton's `num_warps=` is `warps=` here";
+    } else if (PyUnicode_CompareWithASCIIString(keyword, "num_stages") == 0) {
+        hint = "; Triton's `num_stages=` is `stages=` here";
+    }
+    return refuse("there is no parameter %R in %s%s", keyword, call->self->signature->text, hint);
+}
+
 static bool read_keywords(kernel_call *call, PyObject *kwargs)
 {
     bool has_constants = false;
@@ -123,7 +134,7 @@ static bool read_keywords(kernel_call *call, PyObject *kwargs)
     while (PyDict_Next(kwargs, &position, &keyword, &value)) {
         PyObject *found = PyDict_GetItem(call->self->roles, keyword);
         if (!found) {
-            return refuse("there is no parameter %R in %s", keyword, call->self->signature->text);
+            return refuse_keyword(call, keyword);
         }
         long role = PyLong_AsLong(found);
         if (role == ROLE_CONSTANT) {

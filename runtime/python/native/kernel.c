@@ -160,6 +160,7 @@ static PyObject *emit(kernel_call *call, int stage)
         invent_addresses(call);
         options.args = call->args;
         options.arg_count = call->count;
+        options.launch = &call->options;
     }
     return library_emit(call->self->library, &options);
 }

@@ -1,7 +1,7 @@
 """Kernels and their signatures."""
 
 import functools
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from tilec import _native
 from tilec._arrays import ArraySpec
@@ -105,6 +105,12 @@ class Kernel(_native.Kernel):
         constants, microseconds, _ = best or ((), None, None)
         trials = tuple(Trial(dict(each), None if why else time, why) for each, time, why in trials)
         return Tuning(result, dict(constants), microseconds, trials)
+
+    def __getitem__(self, grid: object) -> NoReturn:
+        raise ArgumentError(
+            f"a kernel takes no `[grid]` as in Triton: call `{self.name}(...)`, which uses the"
+            f" kernel's own grid, or `{self.name}(..., grid={grid!r})`"
+        )
 
     def __reduce__(self) -> Any:
         raise TypeError("a kernel cannot be pickled: load its file in each process")

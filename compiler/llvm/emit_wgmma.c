@@ -4,8 +4,8 @@
 
 #define ROWS 64
 #define MOST_COLUMNS 256
-// A promoted strip needs its registers twice.
-#define MOST_PROMOTED_COLUMNS 128
+// What ptxas wants for one wgmma besides its accumulator.
+#define OTHER_REGISTERS 32
 #define WARPGROUP_BITS 7
 
 // One accumulator of 64 rows.
@@ -87,7 +87,12 @@ static void find_strips(emitter *e, multiplication *state)
     unsigned across_warpgroups = in->thread_mask[1] & ~7U;
     int columns = across_warpgroups ? (int)(across_warpgroups & -across_warpgroups)
                                     : chosen->operands[1]->shape[1];
-    int widest = chosen->promotes && in->register_count > 96 ? MOST_PROMOTED_COLUMNS : MOST_COLUMNS;
+    // A promoted strip needs its registers twice. Any must fit in those that the kernel starts
+    // with, however many its role takes later.
+    int at_entry = e->plan->entry_registers;
+    bool is_halved = (chosen->promotes && in->register_count > 96) ||
+                     (at_entry && columns / 2 + OTHER_REGISTERS > at_entry);
+    int widest = is_halved ? MOST_COLUMNS / 2 : MOST_COLUMNS;
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
         if (part.at[0] % ROWS == 0 && part.at[1] % widest == 0) {

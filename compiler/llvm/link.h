@@ -24,6 +24,9 @@ void llvm_end_lines(llvm_unit *unit);
 // link.c: brings in, and inlines, all that the entry calls.
 bool llvm_link(llvm_unit *unit, ptx_library *library);
 
+// ptx_mend.c
+const char *ptx_mend(arena *memory, const char *module);
+
 // user_call.c
 // Points each call of the user's functions at its definition: in the module, the library or else
 // libdevice, which may be NULL if `llvm_calls_libdevice` is false.

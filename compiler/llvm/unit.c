@@ -216,7 +216,7 @@ static const char *finish(llvm_unit *unit)
         return llvm_take_message(unit, LLVMPrintModuleToString(unit->module));
     }
     const char *ptx = emit_ptx(unit);
-    return ptx ? ptx_library_merge(&library, ptx) : NULL;
+    return ptx ? ptx_library_merge(&library, ptx_mend(&unit->context->memory, ptx)) : NULL;
 }
 
 const char *llvm_unit_finish(llvm_unit *unit)

@@ -1,4 +1,6 @@
-"""Faults that random programs found, each made small."""
+"""Faults that random programs and runs on a GPU found, each made small."""
+
+import numpy as np
 
 from harness import assert_equal, integers, wide
 
@@ -38,3 +40,22 @@ def test_reverse_scan_over_three_warpgroups(device):
         b,
     )
     assert_equal(c, (wide(a) @ wide(b))[::-1].cumsum(axis=0)[::-1])
+
+
+def test_extremes_of_negated_integers(device):
+    x, y = integers((4, 256), "i32"), integers(256, "i32")
+    most, least, clipped = device.run(
+        """kernel k(x: i32[4, 256], y: i32[256]) -> (most: i32[256], least: i32[4], z: i32[256])
+            grid(1)
+        {
+            let t, other = load(x, [0, 0], [4, 256]), load(y, [0], [256]);
+            store(most, [0], max(-t, axis = 0));
+            store(least, [0], min(other - t - other, axis = 1));
+            store(z, [0], maximum(maximum(maximum(-t[0, :], -t[1, :]), -other), 0));
+        }""",
+        x,
+        y,
+    )
+    assert_equal(most, (-x).max(axis=0))
+    assert_equal(least, (-x).min(axis=1))
+    assert_equal(clipped, np.maximum.reduce([-x[0], -x[1], -y]).clip(0))

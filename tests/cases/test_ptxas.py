@@ -22,9 +22,9 @@ SOURCES = [
 ]
 
 
-def assemble(source, arch, folder):
+def assemble(source, arch, folder, *options):
     ptx = folder / "kernel.ptx"
-    compiled = run_tilec(source, "--arch", arch, "-o", ptx)
+    compiled = run_tilec(source, "--arch", arch, "-o", ptx, *options)
     assert compiled.returncode == 0 and not compiled.stderr, compiled.stderr
     command = [PTXAS, "-v", f"-arch={arch}", ptx, "-o", folder / "kernel.cubin"]
     assembled = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -41,6 +41,25 @@ def test_examples_assemble_cleanly(source, arch, tmp_path):
     assert entries, report
     assert {name: spill for name, spill in entries if spill != "0"} == {}
     assert not re.search("Performance Loss|is injected|warning", report), report
+
+
+@needs_ptxas
+@pytest.mark.parametrize("rows", [64, 192])
+def test_a_wgmma_fits_the_registers_at_entry(rows, tmp_path):
+    report = assemble(EXAMPLES / "matmul.tile", "sm_90a", tmp_path, f"-DBM={rows}", "-DBK=32")
+    assert "Used 128 registers" in report
+
+
+def test_signed_extremes_are_kept_apart(tmp_path):
+    """Fused by ptxas, they would lose a negation."""
+    source = tmp_path / "k.tile"
+    source.write_text("""kernel k(x: i32[N]) -> (y: i32[]) grid(1) {
+        y[] = min(-load(x, [0], [256])) + max(maximum(-load(x, [1], [256]), 0));
+    }""")
+    ptx = run_tilec(source, "--arch", "sm_90a", "-o", "-").stdout
+    following = re.findall(r"(?:min|max)(?:\.relu)?\.s32\s+(%r\d+).*\n\s*(\S+)\s+(%r\d+)?", ptx)
+    assert len(following) > 14
+    assert all((opcode, changed) == ("prmt.b32", result) for result, opcode, changed in following)
 
 
 @needs_ptxas

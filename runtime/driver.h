@@ -64,6 +64,7 @@ typedef struct {
     X(MAP_F32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 7)                                      \
     X(MAP_F64, CU_TENSOR_MAP_DATA_TYPE_FLOAT64, 8)                                      \
     X(MAP_BF16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 9)                                    \
+    X(MAP_TF32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                                   \
     X(MAP_NOT_INTERLEAVED, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                            \
     X(MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                  \
     X(MAP_SWIZZLE_32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                     \

@@ -36,6 +36,7 @@ typedef struct {
     int axes[TENSOR_MAP_MAX_RANK]; // the array's axis for each dimension
     int box[TENSOR_MAP_MAX_RANK];
     int swizzle_bytes; // 0, 32, 64 or 128
+    bool rounds;       // f32 to tf32
 } tensor_map_recipe;
 
 typedef struct {

@@ -128,7 +128,8 @@ const char *signature_find_fault(const kernel_signature *signature)
 static bool map_is_valid(const kernel_signature *signature, const kernel_entry *entry,
                          const tensor_map_recipe *map)
 {
-    if (!is_below(map->param, signature->param_count) || map->rank < 1) {
+    if (!is_below(map->param, signature->param_count) || map->rank < 1 ||
+        (map->rounds && signature->params[map->param].type != TILE_F32)) {
         return false;
     }
     for (int dimension = 0; dimension < map->rank; dimension++) {

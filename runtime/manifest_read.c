@@ -274,6 +274,7 @@ static void read_map(reader *in, tensor_map_recipe *map)
         map->axes[dimension] = read_int(in, INT_MAX);
         map->box[dimension] = read_int(in, INT_MAX);
     }
+    map->rounds = take_word(in, "tf32");
 }
 
 static void read_entry(reader *in, const kernel_signature *signature, kernel_entry *entry)

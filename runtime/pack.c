@@ -59,10 +59,10 @@ static tile_status encode_map(const gpu_context *context, const binding *bound,
                                      : stride_after(extents[dimension - 1], strides[dimension - 1]);
         }
     }
-    TRY(CUDA_CALL(context->driver, cuTensorMapEncodeTiled, map, map_types[array->type],
-                  (uint32_t)recipe->rank, array->value.data, extents, strides + 1, box,
-                  element_steps, MAP_NOT_INTERLEAVED, map_swizzle(recipe->swizzle_bytes),
-                  MAP_PROMOTE_128, MAP_PAD_ZERO));
+    unsigned type = recipe->rounds ? MAP_TF32 : map_types[array->type];
+    TRY(CUDA_CALL(context->driver, cuTensorMapEncodeTiled, map, type, (uint32_t)recipe->rank,
+                  array->value.data, extents, strides + 1, box, element_steps, MAP_NOT_INTERLEAVED,
+                  map_swizzle(recipe->swizzle_bytes), MAP_PROMOTE_128, MAP_PAD_ZERO));
     mend_small_map(context->device, bound->ranges[recipe->param], map);
     return TILE_OK;
 }

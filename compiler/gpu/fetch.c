@@ -28,7 +28,7 @@ bool gpu_can_run_ahead(const ir_inst *inst)
     }
 }
 
-static bool is_fetchable(const ir_inst *inst, int rank)
+bool gpu_is_fetchable(const ir_inst *inst, int rank)
 {
     scalar_bits pad = 0;
     return inst->op == IR_LOAD && inst->results[0]->type.rank == rank &&
@@ -62,7 +62,7 @@ static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst 
     for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
         flipped ^= tile->inst->order[0] != 0;
     }
-    if (!tile->inst || !is_fetchable(tile->inst, 2)) {
+    if (!tile->inst || !gpu_is_fetchable(tile->inst, 2)) {
         return;
     }
     gpu_fetch *fetch = fetch_of(plan, fetches, tile->inst);
@@ -88,7 +88,7 @@ static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst 
 static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_region *region)
 {
     IR_FOR_EACH (inst, region) {
-        if (!is_fetchable(inst, 1) && !is_fetchable(inst, 2)) {
+        if (!gpu_is_fetchable(inst, 1) && !gpu_is_fetchable(inst, 2)) {
             continue;
         }
         const ir_type *type = &inst->results[0]->type;
@@ -176,7 +176,7 @@ static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const shared_fo
     access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
     int run = layout_run(access->layout, access->fastest_axis);
     access->vector = access->sure_vector = run < access->sure_vector ? run : access->sure_vector;
-    if (access->vector * format->element_bytes >= 4) {
+    if (access->vector * format->element_bytes >= 4 && !access->rounds) {
         access->transport = TRANSPORT_ASYNC;
     }
     if (access->vector == 1 && format->rank == 2 && !has_tile_operand(load)) {
@@ -285,8 +285,11 @@ void gpu_make_rings(gpu_plan *plan)
         return;
     }
     int count = plan->kernel->value_count;
-    gpu_fetch **fetches = gpu_find_fetches(plan);
     bool has_rings = plan->thrift < THRIFT_NO_RINGS && !plan->options->for_size;
+    if (has_rings && gpu_allows_roles(plan)) {
+        gpu_fold_roundings(plan);
+    }
+    gpu_fetch **fetches = gpu_find_fetches(plan);
     if (has_rings && !gpu_split_roles(plan, fetches) && plan->kernel->stages_hint != 1) {
         gpu_stage_loops(plan, arena_copy(plan->memory, fetches, (size_t)count, sizeof *fetches));
     }

@@ -41,6 +41,8 @@ bool gpu_access_tolerates(const gpu_plan *plan, const ir_inst *inst, const layou
 // Why TMA cannot move this access's tile, or NULL if it can.
 const char *gpu_tma_obstacle(const gpu_plan *plan, const ir_inst *inst);
 void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle);
+// TMA can round f32 to tf32, so that such an operand need not pass through registers.
+void gpu_fold_roundings(gpu_plan *plan);
 // Makes a store of a tile in this layout go through TMA, if that is possible.
 bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in);
 
@@ -53,6 +55,7 @@ typedef struct {
     bool needs_rewriting; // for a dot that cannot read this format
 } gpu_fetch;
 
+bool gpu_is_fetchable(const ir_inst *inst, int rank);
 // A table by the id of each load's result, with NULL for the loads that should stay.
 gpu_fetch **gpu_find_fetches(const gpu_plan *plan);
 gpu_ring *gpu_ring_new(gpu_plan *plan, bool in_loop);
@@ -66,6 +69,7 @@ void gpu_become_read(ir_inst *load, ir_value *buffer);
 bool gpu_can_run_ahead(const ir_inst *inst);
 
 // roles.c, stages.c and order.c
+bool gpu_allows_roles(const gpu_plan *plan);
 bool gpu_split_roles(gpu_plan *plan, gpu_fetch **fetches);
 void gpu_stage_loops(gpu_plan *plan, gpu_fetch **fetches);
 void gpu_choose_order(gpu_plan *plan);

@@ -76,6 +76,7 @@ typedef struct {
     int sure_vector;  // the most that are also known to be inside or outside together
     bool read_only;   // nothing that the kernel writes can be read by it
     bool result_used;
+    bool rounds; // a load that gives tf32 from an array of f32
     gpu_transport transport;
     int map;              // for TMA
     const layout *layout; // of the threads that do a fill; bits past the role's count its rounds

@@ -84,7 +84,7 @@ static bool producer_reaches(const analysis *state, const ir_inst *load)
     return !state->blocked[load->results[0]->id];
 }
 
-static bool allows_roles(const gpu_plan *plan)
+bool gpu_allows_roles(const gpu_plan *plan)
 {
     if (!plan->options->target->hopper || plan->warps % WARPGROUP_WARPS ||
         plan->warps > 3 * WARPGROUP_WARPS) {
@@ -160,7 +160,7 @@ static bool *find_indexing_values(const gpu_plan *plan)
 
 bool gpu_split_roles(gpu_plan *plan, gpu_fetch **fetches)
 {
-    if (!allows_roles(plan)) {
+    if (!gpu_allows_roles(plan)) {
         return false;
     }
     analysis state = find_blocked(plan);

@@ -47,6 +47,12 @@ static int box_rows(int rows)
     return box;
 }
 
+static bool is_same_map(const tensor_map_recipe *a, const tensor_map_recipe *b)
+{
+    return a->param == b->param && a->swizzle_bytes == b->swizzle_bytes && a->rounds == b->rounds &&
+           memcmp(a->box, b->box, sizeof a->box) == 0;
+}
+
 void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
 {
     const ir_access *access = inst->access;
@@ -54,6 +60,7 @@ void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
     relied->aligned = relied->mappable = true;
 
     tensor_map_recipe map = {.param = access->param, .rank = 1, .swizzle_bytes = swizzle};
+    map.rounds = inst->note->access->rounds;
     map.axes[0] = relied->unit_axis;
     const ir_type *type = ir_access_type(inst);
     map.box[0] = swizzle ? swizzle / dtype_bytes(type->element) : type->shape[0];
@@ -65,7 +72,7 @@ void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
     }
     kernel_entry *entry = &plan->entry;
     int index = 0;
-    while (index < entry->map_count && memcmp(&entry->maps[index], &map, sizeof map) != 0) {
+    while (index < entry->map_count && !is_same_map(&entry->maps[index], &map)) {
         index++;
     }
     if (index == entry->map_count) {
@@ -74,6 +81,46 @@ void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle)
     inst->note->access->transport = access->sliced ? TRANSPORT_TMA_OR_ASYNC : TRANSPORT_TMA;
     inst->note->access->map = index;
     inst->note->access->why = NULL;
+}
+
+// The load that only this cast reads, through any transposes, or NULL.
+static ir_inst *load_behind(const ir_inst *cast, const int *uses)
+{
+    const ir_value *tile = cast->operands[0];
+    while (uses[tile->id] == 1 && ir_match(tile, IR_PERMUTE)) {
+        tile = tile->inst->operands[0];
+    }
+    return uses[tile->id] == 1 && tile->type.element == TILE_F32 ? ir_match(tile, IR_LOAD) : NULL;
+}
+
+static void fold_rounding(const gpu_plan *plan, const ir_value *operand, const int *uses)
+{
+    static const int unchanged[] = {0, 1};
+    while (ir_match(operand, IR_PERMUTE)) {
+        operand = operand->inst->operands[0];
+    }
+    ir_inst *cast = ir_match(operand, IR_CAST);
+    ir_inst *load = cast && operand->type.element == TILE_TF32 ? load_behind(cast, uses) : NULL;
+    if (!load || !gpu_is_fetchable(load, 2) || load->access->sliced ||
+        !load->note->access->read_only || gpu_tma_obstacle(plan, load)) {
+        return;
+    }
+    for (const ir_inst *step = cast; step != load; step = step->operands[0]->inst) {
+        step->operands[0]->type.element = TILE_TF32;
+    }
+    load->note->access->rounds = true;
+    cast->op = IR_PERMUTE;
+    cast->order = unchanged;
+}
+
+void gpu_fold_roundings(gpu_plan *plan)
+{
+    const int *uses = gpu_count_uses(plan->kernel);
+    IR_WALK (inst, plan->kernel->body) {
+        for (int i = 0; i < 2 && inst->op == IR_DOT; i++) {
+            fold_rounding(plan, inst->operands[i], uses);
+        }
+    }
 }
 
 // Nothing waits for a TMA store to land, so no other access may depend on it.

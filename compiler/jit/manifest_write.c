@@ -135,6 +135,7 @@ static void write_entry(text_buffer *out, const kernel_signature *signature,
         for (int dimension = 0; dimension < map->rank; dimension++) {
             text_printf(out, " %d %d", map->axes[dimension], map->box[dimension]);
         }
+        text_printf(out, "%s", map->rounds ? " tf32" : "");
     }
 }
 

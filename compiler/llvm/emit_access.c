@@ -51,6 +51,9 @@ static void load_vectors(emitter *e, const array_site *site, int widest, LLVMVal
         LLVMValueRef guard = emit_array_guard(e, site, &vector->part);
         emit_read(e, opcode, guard, emit_array_address(e, site, &vector->part),
                   ir_access_type(inst)->element, elements, list.width);
+        for (int i = 0; i < list.width && inst->note->access->rounds; i++) {
+            elements[i] = llvm_cast(e->unit, TILE_F32, TILE_TF32, elements[i]);
+        }
         put_back(registers, vector, list.width, elements);
     }
 }

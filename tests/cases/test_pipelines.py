@@ -358,3 +358,31 @@ def test_the_same_launch_gives_the_same_bits(device):
     a, b = random((136, 200), "bf16"), random((200, 72), "bf16")
     source = matmul_with(PLAIN_STEP, after="store(c, [i, j], acc + sum(acc));")
     assert device.run(source, a, b).tobytes() == device.run(source, a, b).tobytes()
+
+
+def rounded_to_tf32(x):
+    bits = x.view(np.uint32).astype(np.int64)
+    nearest = ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000).astype(np.uint32).view(np.float32)
+    return np.where(np.isnan(x), np.float32("nan"), nearest)
+
+
+@pytest.mark.parametrize("order", ["transposed", "dense"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "left(a, i, k) as tf32, right(b, k, j) as tf32",
+        "transpose(transpose(left(a, i, k)) as tf32), right(b, k, j) as tf32",
+        "load(a, [i, k], [64, 4]) as tf32, load(b, [k, j], [4, 64]) as tf32",
+    ],
+)
+def test_loads_round_to_tf32_as_casts_do(device, step, order):
+    """Ties, carries, denormals, overflow, and NaN whose payload is all in the dropped bits."""
+    tops = [0x3F800000, 0xBF802000, 0x3FFFE000, 0, 0x80002000, 0x007FE000, 0x7F7FE000, 0x7F800000]
+    lows = [0, 1, 0x0FFF, 0x1000, 0x1001, 0x1800, 0x1FFE, 0x1FFF]
+    a, b = np.zeros((64, 32), np.float32), np.zeros((32, 64), np.float32)
+    a[:, 1], b[1] = np.add.outer(tops, lows).astype(np.uint32).view(np.float32).ravel(), 1
+    source = matmul_with(f"acc += dot({step});")
+    with np.errstate(invalid="ignore"):
+        expected = wide(rounded_to_tf32(a[:, 1:2])) * wide(b[1])
+    assert_equal(device.run(source, a, arrange(b, order)), expected)
+    assert_equal(device.run(source, b.T.copy(), arrange(a.T, order)), expected.T)

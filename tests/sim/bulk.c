@@ -34,6 +34,7 @@ static void add_load(bulk_copy *copy, place to, const place *from, uint32_t size
         piece.from = from->bytes;
     }
     piece.reduces = is_reduction(copy->in) ? copy->in->form->type[0] : TYPE_NONE;
+    piece.rounds = copy->map.type == TF32;
     *LIST_ADD(w->launch->pieces) = piece;
 }
 

@@ -2,8 +2,9 @@
 #include "tests/sim/driver.h"
 #include "tests/sim/tensor_map.h"
 
-// In the order of CUtensorMapDataType. The tf32 and packed types that follow are not simulated.
-static const ptx_type element_types[] = {U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16};
+// In the order of CUtensorMapDataType. The flushing and packed types are not simulated.
+static const ptx_type element_types[] = {U8,  U16, U32, S32,  U64,       S64,
+                                         F16, F32, F64, BF16, TYPE_NONE, TF32};
 
 static CUresult refuse(const char *reason)
 {
@@ -48,7 +49,8 @@ CUresult cuTensorMapEncodeTiled(void *encoded, unsigned type, uint32_t rank, voi
                                 unsigned swizzle, unsigned promotion, unsigned fill)
 {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (driver.arch->capability < 90 || interleave || type >= (unsigned)COUNT_OF(element_types)) {
+    if (driver.arch->capability < 90 || interleave || type >= (unsigned)COUNT_OF(element_types) ||
+        element_types[type] == TYPE_NONE) {
         return CUDA_ERROR_NOT_SUPPORTED;
     }
     if (!encoded || (uintptr_t)encoded % 64 || !base || (uintptr_t)base % 16) {

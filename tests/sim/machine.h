@@ -43,6 +43,7 @@ typedef struct {
     uint32_t size, valid;
     const instruction *issued_by;
     ptx_type reduces; // the type that the instruction combines, if it is a reduction
+    bool rounds;      // f32 to tf32
     int lane;
     uint32_t group, serial;
 } copy_piece;

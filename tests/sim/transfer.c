@@ -4,12 +4,23 @@
 
 #include "tests/sim/machine.h"
 
+static void round_to_tf32(uint8_t *bytes, uint32_t size)
+{
+    for (uint32_t offset = 0; offset < size; offset += 4) {
+        uint64_t bits = 0;
+        memcpy(&bits, bytes + offset, 4);
+        bits = float_bits(TF32, float_value(F32, bits), ROUND_NEAREST, false);
+        memcpy(bytes + offset, &bits, 4);
+    }
+}
+
 void piece_deliver(const copy_piece *piece)
 {
     const uint8_t *from = piece->from ? piece->from : (const uint8_t *)&piece->immediate;
     if (piece->reduces == TYPE_NONE) {
         memmove(piece->to.bytes, from, piece->valid);
         memset(piece->to.bytes + piece->valid, 0, piece->size - piece->valid);
+        round_to_tf32(piece->to.bytes, piece->rounds ? piece->valid : 0);
         return;
     }
     uint32_t width = type_bytes(piece->reduces);

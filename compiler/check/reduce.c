@@ -269,16 +269,21 @@ static value check_arg_extreme(checker *check, const call *site)
     if (is_poison(tile) || !expect_reduction(check, site->args + 1, shape.rank, &plan)) {
         return POISON;
     }
-    value args[] = {tile, value_bool(site->builtin->variant == IR_MAX)};
-    value pair[2];
-    pair[0] = call_function(check, library_function(check, "_extreme_key"), site->span, args, 2);
-    pair[1] = flat_positions(check, &shape, plan.axes);
-    operand_set set = {pair, 2, shape};
-    combiner how = {.function = library_function(check, "_first_greatest")};
-    if (is_poison(pair[0]) || !emit_reduction(check, &set, how, plan)) {
+    value extreme = settle(check, tile);
+    value args[] = {extreme, POISON, flat_positions(check, &shape, plan.axes)};
+    operand_set set = {&extreme, 1, shape};
+    if (!emit_reduction(check, &set, (combiner){.op = site->builtin->variant},
+                        (reduction){plan.axes, true})) {
         return POISON;
     }
-    value position = cast_value(check, pair[1], TILE_I64);
+    args[1] = extreme;
+    value first =
+        call_function(check, library_function(check, "_positions_of"), site->span, args, 3);
+    set.tiles = &first;
+    if (is_poison(first) || !emit_reduction(check, &set, (combiner){.op = IR_MIN}, plan)) {
+        return POISON;
+    }
+    value position = cast_value(check, first, TILE_I64);
     return plan.axes ? position : value_tile(emit_spread(check, position, &shape));
 }
 

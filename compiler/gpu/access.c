@@ -105,7 +105,9 @@ static const char *vector_obstacle(const survey *state, const ir_inst *inst,
                                    const array_facts *facts, int along)
 {
     if (!facts->has_unit_axis || inst->access->tile_axis[facts->unit_axis] != along) {
-        return "no axis of the tile is known to be contiguous";
+        return facts->has_unit_axis && ir_access_position(inst, facts->unit_axis)->type.rank
+                   ? "the indices are not known to be consecutive"
+                   : "no axis of the tile is known to be contiguous";
     }
     if (!facts->aligned) {
         return "the array or its rows are not known to be aligned to 16 bytes";
@@ -197,10 +199,10 @@ void gpu_plan_accesses(gpu_plan *plan)
     }
 }
 
-const layout *gpu_access_layout(const gpu_plan *plan, const ir_inst *inst, unsigned reduced)
+const layout *gpu_access_layout(const gpu_plan *plan, const ir_inst *inst)
 {
     const gpu_access *access = inst->note->access;
-    layout_wishes wishes = {access->fastest_axis, access->vector, reduced};
+    layout_wishes wishes = {access->fastest_axis, access->vector, 0};
     return layout_coalesced(plan->memory, ir_access_type(inst), plan->space, wishes);
 }
 

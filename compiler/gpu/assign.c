@@ -141,7 +141,7 @@ static void assign_access(converter *state, ir_inst *inst)
     bool by_tma = in && inst->op == IR_STORE && gpu_try_tma_store(plan, inst, in);
     bool must_stay = by_tma || state->kernel == plan->producer;
     if (!in || (!must_stay && !gpu_access_tolerates(plan, inst, in))) {
-        in = gpu_access_layout(plan, inst, 0);
+        in = gpu_access_layout(plan, inst);
     }
     need_operands(state, inst, in);
     if (inst->op == IR_ATOMIC) {

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define SCANNED_RUN 8
+
 typedef struct {
     const ir_value *member;
     const layout *layout;
@@ -12,7 +14,8 @@ typedef struct {
     int edge_count;
     const ir_inst *anchor; // the heaviest access, or read of a ring
     int64_t weight;
-    unsigned reduced;
+    unsigned reduced, scanned; // sets of axes
+    unsigned written_along;    // the K of a dot that cannot transpose its operand
 } tile_class;
 
 typedef struct {
@@ -197,6 +200,18 @@ static void add_edge(const chooser *state, const ir_value *value, const ir_inst 
     ARENA_PUSH(state->plan->memory, class->edges, class->edge_count, inst);
 }
 
+static void describe_operand(const chooser *state, const ir_inst *dot, int operand)
+{
+    const ir_value *tile = dot->operands[operand];
+    int k_axis = gpu_dot_k_axis(dot, operand);
+    for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
+        k_axis = tile->inst->order[k_axis];
+    }
+    if (is_held(state, tile) && dtype_bytes(tile->type.element) != 2) {
+        class_of(state, tile)->written_along |= 1U << k_axis;
+    }
+}
+
 static void describe(const chooser *state, const ir_inst *inst)
 {
     const ir_value *member = join_instruction(state, inst);
@@ -211,6 +226,10 @@ static void describe(const chooser *state, const ir_inst *inst)
     }
     if (member && (inst->op == IR_REDUCE || inst->op == IR_SCAN)) {
         class_of(state, member)->reduced |= inst->op == IR_SCAN ? 1U << inst->index : inst->axes;
+        class_of(state, member)->scanned |= inst->op == IR_SCAN ? 1U << inst->index : 0;
+    }
+    for (int i = 0; i < 2 && gpu_is_wgmma(inst); i++) {
+        describe_operand(state, inst, i);
     }
     bool relabels = inst->op == IR_BROADCAST || inst->op == IR_PERMUTE || inst->op == IR_RESHAPE ||
                     inst->op == IR_CAT || inst->op == IR_SLICE || inst->op == IR_REDUCE;
@@ -276,14 +295,22 @@ static const layout *own_layout(const gpu_plan *plan, const tile_class *class)
 {
     const ir_inst *anchor = class->anchor;
     const ir_type *type = &class->member->type;
-    if (anchor && anchor->op != IR_FROM_SHARED) {
-        return gpu_access_layout(plan, anchor, class->reduced);
-    }
     layout_wishes wishes = {type->rank - 1, 4, class->reduced};
-    if (anchor) {
+    if (anchor && anchor->op != IR_FROM_SHARED) {
+        wishes.fastest_axis = anchor->note->access->fastest_axis;
+        wishes.vector = anchor->note->access->vector;
+    } else if (anchor) {
         const shared_format *format = anchor->operands[0]->place->format;
+        if (type->rank == 2 && class->written_along >> format->outer & 1) {
+            return layout_transposing(plan->memory, type, plan->space, format->inner,
+                                      format->element_bytes);
+        }
         wishes.fastest_axis = format->inner;
         wishes.vector = format->element_bytes > 2 ? 16 / format->element_bytes : 8;
+    }
+    // A scan shuffles once for each run of neighbours, which costs more than a wider stride.
+    if (class->scanned >> wishes.fastest_axis & 1 && wishes.vector < SCANNED_RUN / 2) {
+        wishes.vector = SCANNED_RUN;
     }
     while (type->shape[wishes.fastest_axis] % wishes.vector) {
         wishes.vector /= 2;

@@ -72,8 +72,10 @@ ir_value *convert_to_layout(converter *state, ir_value *value, const layout *in)
             return known->value;
         }
     }
+    // For a broadcast, that moves only its small operand.
+    bool is_cheap = !value->place || ir_match(value, IR_BROADCAST);
     return remember(state, value,
-                    value->place ? exchange(state, value, in) : make_again(state, value, in));
+                    is_cheap ? make_again(state, value, in) : exchange(state, value, in));
 }
 
 ir_value *convert_to_dense_buffer(converter *state, ir_value *value)

@@ -28,11 +28,6 @@ typedef struct {
     ir_value **map;
 } rotation;
 
-static int words_in(const ir_value *value)
-{
-    return value->place->layout->register_count * dtype_bytes(value->type.element) / 4;
-}
-
 static bool find_dots(rotation *state, const ir_inst **first)
 {
     const ir_region *body = state->loop->regions[0];
@@ -57,8 +52,8 @@ static bool find_dots(rotation *state, const ir_inst **first)
     for (int i = 0; i < state->loop->result_count; i++) {
         state->carried = body->last->operands[i] == result ? i : state->carried;
     }
-    int words = words_in((*first)->results[0]) + words_in(state->dot->operands[0]) +
-                words_in(result) + OTHER_REGISTERS;
+    int words = gpu_words_in((*first)->results[0]) + gpu_words_in(state->dot->operands[0]) +
+                gpu_words_in(result) + OTHER_REGISTERS;
     return state->carried >= 0 && state->uses[result->id] == 1 &&
            words <= state->plan->consumer_registers;
 }

@@ -1,6 +1,10 @@
 // A plan as text: whole, for `--emit gpu-ir`, and in summary, for `--stats`.
 #include "compiler/gpu/passes.h"
 
+#include <string.h>
+
+#define RECENT_BYTES 4096
+
 static const char *const dot_names[] = {"FMA", "mma.sync", "wgmma"};
 
 static void print_place(text_buffer *out, const gpu_place *place)
@@ -118,19 +122,18 @@ static void print_path(text_buffer *out, const gpu_plan *plan, const ir_inst *in
     text_printf(out, why ? " (%s)\n" : "\n", why);
 }
 
+// Unrolling, pipelining and roles copy instructions, so a line that was just given is left out.
 static void print_paths(text_buffer *out, const gpu_plan *plan, const ir_kernel *kernel)
 {
-    // Pipelining copies instructions, and the copies share their note.
-    const gpu_note *recent[16] = {0};
-    size_t count = 0;
     IR_WALK (inst, kernel->body) {
-        bool is_new = ir_has_flag(inst, OP_ACCESS) || inst->op == IR_DOT;
-        for (size_t i = 0; i < 16 && is_new; i++) {
-            is_new = recent[i] != inst->note;
+        if (!ir_has_flag(inst, OP_ACCESS) && inst->op != IR_DOT) {
+            continue;
         }
-        if (is_new) {
-            recent[count++ % 16] = inst->note;
-            print_path(out, plan, inst);
+        text_buffer line = {.memory = plan->memory};
+        print_path(&line, plan, inst);
+        size_t older = out->length > RECENT_BYTES ? out->length - RECENT_BYTES : 0;
+        if (!strstr(text_string(out) + older, text_string(&line))) {
+            text_append(out, text_string(&line), line.length);
         }
     }
 }

@@ -1,8 +1,6 @@
 // Chooses each dot's instruction, and the layouts of its result and operands.
 #include "compiler/gpu/passes.h"
 
-#define WGMMA_ROWS 64
-
 // The first row that fits is taken.
 static const mma_shape mma_shapes[] = {
     {TILE_F16, 80, 16, 16, true},    {TILE_BF16, 80, 16, 16, true}, {TILE_TF32, 80, 16, 8, true},
@@ -10,10 +8,10 @@ static const mma_shape mma_shapes[] = {
     {TILE_F8E5M2, 90, 16, 32, true}, {TILE_F64, 90, 16, 8, false},  {TILE_F64, 80, 8, 4, false},
 };
 
-static const mma_shape *find_shape(const gpu_plan *plan, const ir_inst *dot)
+static const mma_shape *find_shape(const gpu_plan *plan, tile_dtype operand)
 {
     for (size_t i = 0; i < sizeof mma_shapes / sizeof *mma_shapes; i++) {
-        if (mma_shapes[i].operand == dot->operands[0]->type.element &&
+        if (mma_shapes[i].operand == operand &&
             mma_shapes[i].capability <= plan->options->target->capability) {
             return &mma_shapes[i];
         }
@@ -21,9 +19,8 @@ static const mma_shape *find_shape(const gpu_plan *plan, const ir_inst *dot)
     return NULL;
 }
 
-static const char *wgmma_obstacle(const gpu_plan *plan, const ir_inst *dot, const mma_shape *shape)
+static const char *wgmma_obstacle(const gpu_plan *plan, const ir_type *type, const mma_shape *shape)
 {
-    const ir_type *type = &dot->results[0]->type;
     int hint = plan->kernel->warps_hint;
     if (!plan->options->target->hopper) {
         return "wgmma needs sm_90a";
@@ -37,13 +34,18 @@ static const char *wgmma_obstacle(const gpu_plan *plan, const ir_inst *dot, cons
     return hint > 0 && hint < WARPGROUP_WARPS ? "wgmma needs four warps" : NULL;
 }
 
-gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot)
+gpu_dot_kind gpu_dot_kind_for(const gpu_plan *plan, tile_dtype operand, const ir_type *result)
 {
-    const mma_shape *shape = find_shape(plan, dot);
+    const mma_shape *shape = find_shape(plan, operand);
     if (!shape || plan->thrift >= THRIFT_NO_PADDING) {
         return DOT_FMA;
     }
-    return wgmma_obstacle(plan, dot, shape) ? DOT_MMA : DOT_WGMMA;
+    return wgmma_obstacle(plan, result, shape) ? DOT_MMA : DOT_WGMMA;
+}
+
+gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot)
+{
+    return gpu_dot_kind_for(plan, dot->operands[0]->type.element, &dot->results[0]->type);
 }
 
 bool gpu_is_wgmma(const ir_inst *inst)
@@ -72,10 +74,17 @@ bool gpu_dot_reads_format(const ir_inst *dot, int operand, const shared_format *
            (format->element_bytes == 2 || format->inner == gpu_dot_k_axis(dot, operand));
 }
 
-bool *gpu_find_chained_dots(const gpu_plan *plan)
+// A dot whose result becomes another's left operand must keep each row within a warp, and the other
+// must split its rows alike. Warps that are left over repeat the first, and share the second.
+typedef struct {
+    bool gives, takes;
+} chaining;
+
+// A table by value id.
+static chaining *find_chains(const gpu_plan *plan)
 {
     int count = plan->kernel->value_count;
-    bool *chained = ARENA_NEW(plan->memory, bool, count);
+    chaining *chained = ARENA_NEW(plan->memory, chaining, count);
     const ir_value **source = ARENA_NEW(plan->memory, const ir_value *, count);
     IR_WALK (inst, plan->kernel->body) {
         const ir_inst *owner = inst->parent->owner;
@@ -83,7 +92,7 @@ bool *gpu_find_chained_dots(const gpu_plan *plan)
             const ir_value *earlier = source[inst->operands[0]->id];
             source[inst->results[0]->id] = inst->results[0];
             if (earlier) {
-                chained[earlier->id] = chained[inst->results[0]->id] = true;
+                chained[earlier->id].gives = chained[inst->results[0]->id].takes = true;
             }
         }
         for (int i = 0; i < inst->operand_count; i++) {
@@ -108,7 +117,7 @@ static layout fragment_lanes(const ir_type *type, thread_space space)
     return draft;
 }
 
-static layout wgmma_result(const ir_type *type, thread_space space, bool chained)
+static layout wgmma_result(const ir_type *type, thread_space space, chaining chained)
 {
     layout draft = fragment_lanes(type, space);
     int row_tiles = round_up(type->shape[0], WGMMA_ROWS) / WGMMA_ROWS;
@@ -128,7 +137,8 @@ static layout wgmma_result(const ir_type *type, thread_space space, bool chained
     }
     // Each warpgroup's columns must be adjacent, and start on a panel.
     int columns = type->shape[1];
-    for (; next < space.bits && !chained && is_power_of_two(columns) && columns >= 128; next++) {
+    for (; next < space.bits && !chained.gives && is_power_of_two(columns) && columns >= 128;
+         next++) {
         columns /= 2;
         draft.threads[next] = (tile_bit){1, log2_ceil(columns)};
     }
@@ -136,7 +146,7 @@ static layout wgmma_result(const ir_type *type, thread_space space, bool chained
 }
 
 // Keeps each warp's share as square as it can, which reads the operands least often.
-static layout mma_result(const ir_type *type, thread_space space, int atom_rows, bool chained)
+static layout mma_result(const ir_type *type, thread_space space, int atom_rows, chaining chained)
 {
     layout draft = fragment_lanes(type, space);
     int m = type->rank - 2;
@@ -150,7 +160,8 @@ static layout mma_result(const ir_type *type, thread_space space, int atom_rows,
     int n_bits = 0;
     for (int i = next; i < limit; i++) {
         bool can_split_m = atom_rows << m_bits < type->shape[m];
-        bool can_split_n = !chained && 8 << n_bits < type->shape[n];
+        bool can_split_n =
+            !chained.gives && !(chained.takes && can_split_m) && 8 << n_bits < type->shape[n];
         if (can_split_m && (!can_split_n || type->shape[m] >> m_bits >= type->shape[n] >> n_bits)) {
             m_bits++;
         } else if (can_split_n) {
@@ -235,12 +246,12 @@ static const layout *operand_layout(arena *memory, const ir_inst *dot, const gpu
     return layout_finish(memory, &draft);
 }
 
-static void plan_dot(gpu_plan *plan, ir_inst *dot, bool chained)
+static void plan_dot(gpu_plan *plan, ir_inst *dot, chaining chained)
 {
     const ir_type *type = &dot->results[0]->type;
     gpu_dot *chosen = ARENA_NEW(plan->memory, gpu_dot, 1);
     chosen->kind = gpu_dot_kind_of(plan, dot);
-    chosen->shape = find_shape(plan, dot);
+    chosen->shape = find_shape(plan, dot->operands[0]->type.element);
     layout draft;
     if (chosen->kind == DOT_WGMMA) {
         draft = wgmma_result(type, plan->space, chained);
@@ -249,7 +260,7 @@ static void plan_dot(gpu_plan *plan, ir_inst *dot, bool chained)
             (operand == TILE_F8E4M3 || operand == TILE_F8E5M2) && !plan->kernel->fast;
     } else if (chosen->kind == DOT_MMA) {
         draft = mma_result(type, plan->space, chosen->shape->m, chained);
-        chosen->why = wgmma_obstacle(plan, dot, chosen->shape);
+        chosen->why = wgmma_obstacle(plan, type, chosen->shape);
     } else {
         draft = fma_result(type, plan->space);
         chosen->why = chosen->shape ? "padded operands would not fit in shared memory"
@@ -264,7 +275,7 @@ static void plan_dot(gpu_plan *plan, ir_inst *dot, bool chained)
 
 void gpu_plan_dots(gpu_plan *plan)
 {
-    const bool *chained = gpu_find_chained_dots(plan);
+    const chaining *chained = find_chains(plan);
     IR_WALK (inst, plan->kernel->body) {
         if (inst->op == IR_DOT) {
             plan_dot(plan, inst, chained[inst->results[0]->id]);

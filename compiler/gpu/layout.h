@@ -81,6 +81,10 @@ typedef struct {
 
 const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space space,
                                layout_wishes wishes);
+// For a matrix that is read with its rows along `inner`, and written with them along the other
+// axis.
+const layout *layout_transposing(arena *memory, const ir_type *type, thread_space space, int inner,
+                                 int element_bytes);
 
 // These give the layout in which an operation's result needs no data from another thread.
 // Extents of 1 along the set of axes: the result of a reduction, or the operand of a broadcast.

@@ -77,3 +77,22 @@ const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space 
     take_bits(&state, usable, 0, false);
     return layout_finish(memory, &state.draft);
 }
+
+// Each thread holds a block, so that it has a vector both ways. The lanes that meet in the banks
+// differ along both axes, which leaves two-way conflicts; along one alone they would be 32-way.
+const layout *layout_transposing(arena *memory, const ir_type *type, thread_space space, int inner,
+                                 int element_bytes)
+{
+    int outer = 1 - inner;
+    coalescer state = {.draft = layout_begin(type->rank, type->shape, space)};
+    state.order[0] = inner;
+    state.order[1] = outer;
+    state.next_bit[inner] = 2;
+    state.next_bit[outer] = element_bytes == 1 ? 4 : 2;
+    take_bits(&state, 1, 1U << outer, false);
+    take_bits(&state, 2, 1U << inner, false);
+    take_bits(&state, LANE_BITS, 0, true);
+    take_bits(&state, thread_space_full_bits(space), 0, true);
+    take_bits(&state, thread_space_full_bits(space), 0, false);
+    return layout_finish(memory, &state.draft);
+}

@@ -34,12 +34,14 @@ void gpu_choose_order(gpu_plan *plan)
             uneven |= (axes[inst->operands[0]->id] | axes[inst->operands[1]->id]) & 1;
         }
     }
+    // An operand that seems to be each block's own may be shared after all, through an index.
+    int64_t across = bytes[2] ? bytes[2] : bytes[3];
     if (uneven && plan->producer) {
         plan->order = ORDER_PAIRS;
-    } else if (bytes[1] && bytes[2]) {
+    } else if (bytes[1] && across) {
         plan->order = ORDER_BANDS;
         plan->band_rows = 1;
-        while (2 * bytes[1] * plan->band_rows * plan->band_rows < BAND_BLOCKS * bytes[2]) {
+        while (2 * bytes[1] * plan->band_rows * plan->band_rows < BAND_BLOCKS * across) {
             plan->band_rows *= 2;
         }
     }

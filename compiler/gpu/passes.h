@@ -4,6 +4,7 @@
 
 #include "compiler/gpu/plan.h"
 
+void gpu_swap_operands(gpu_plan *plan);
 void gpu_prepare_dots(gpu_plan *plan);
 // False after reporting a tile that is too large.
 bool gpu_choose_warps(gpu_plan *plan);
@@ -11,6 +12,7 @@ void gpu_plan_dots(gpu_plan *plan);
 void gpu_plan_accesses(gpu_plan *plan);
 void gpu_make_rings(gpu_plan *plan);
 void gpu_assign_layouts(gpu_plan *plan);
+void gpu_start_loads_early(gpu_plan *plan);
 void gpu_delay_dots(gpu_plan *plan);
 void gpu_place_waits(gpu_plan *plan);
 // False if the buffers do not fit; the entry then says how much they need.
@@ -21,9 +23,8 @@ void gpu_place_barriers(gpu_plan *plan);
 void gpu_pack_blocks(gpu_plan *plan);
 
 // dots.c
+gpu_dot_kind gpu_dot_kind_for(const gpu_plan *plan, tile_dtype operand, const ir_type *result);
 gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot);
-// A table by value id: whether a dot gives its result to, or takes its left operand from, another.
-bool *gpu_find_chained_dots(const gpu_plan *plan);
 bool gpu_is_wgmma(const ir_inst *inst);
 int gpu_dot_k_axis(const ir_inst *dot, int operand);
 bool gpu_dot_reads_format(const ir_inst *dot, int operand, const shared_format *format);
@@ -34,7 +35,7 @@ array_set gpu_arrays_read(const gpu_plan *plan, const ir_inst *inst);
 array_set gpu_arrays_written(const gpu_plan *plan, const ir_inst *inst);
 array_set gpu_arrays_written_in(const gpu_plan *plan, const ir_region *region);
 // The layout in which an access is fastest.
-const layout *gpu_access_layout(const gpu_plan *plan, const ir_inst *inst, unsigned reduced);
+const layout *gpu_access_layout(const gpu_plan *plan, const ir_inst *inst);
 bool gpu_access_tolerates(const gpu_plan *plan, const ir_inst *inst, const layout *in);
 
 // tma.c
@@ -99,6 +100,8 @@ live_ranges gpu_live_ranges(const ir_kernel *kernel);
 
 // rewrite.c
 int *gpu_count_uses(const ir_kernel *kernel);
+// The 32-bit registers that it takes of each thread.
+int gpu_words_in(const ir_value *value);
 bool gpu_is_in_loop(const ir_inst *inst);
 bool gpu_is_loop(const ir_inst *inst);
 // Whether a reshape only adds and drops axes of extent 1.

@@ -57,6 +57,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
     gpu_plan *plan = NULL;
     for (int thrift = THRIFT_NONE; thrift < THRIFT_COUNT; thrift++) {
         plan = plan_new(kernel, options, (gpu_thrift)thrift);
+        gpu_swap_operands(plan);
         gpu_prepare_dots(plan);
         if (!gpu_choose_warps(plan)) {
             return NULL;
@@ -65,6 +66,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
         gpu_plan_accesses(plan);
         gpu_make_rings(plan);
         gpu_assign_layouts(plan);
+        gpu_start_loads_early(plan);
         gpu_delay_dots(plan);
         gpu_place_waits(plan);
         if (gpu_allocate(plan)) {

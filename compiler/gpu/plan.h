@@ -26,6 +26,7 @@
 
 #define WARPGROUP_WARPS 4
 #define WARPGROUP_THREADS 128
+#define WGMMA_ROWS 64
 #define MBARRIER_BYTES 8
 // Each warp stages a TMA store through two pieces of this many rows.
 #define STAGED_ROWS 16

@@ -12,6 +12,12 @@ int *gpu_count_uses(const ir_kernel *kernel)
     return uses;
 }
 
+int gpu_words_in(const ir_value *value)
+{
+    int count = value->place && value->place->layout ? value->place->layout->register_count : 1;
+    return (count * dtype_bytes(value->type.element) + 3) / 4;
+}
+
 bool gpu_contains(const ir_region *region, ir_op op)
 {
     IR_WALK (inst, region) {

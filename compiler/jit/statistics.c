@@ -19,13 +19,28 @@ static long number_before(const char *text, const char *words)
     return start != end ? strtol(start, NULL, 10) : -1;
 }
 
+static bool is_serialised(arena *memory, const char *log, const char *symbol)
+{
+    const char *name = arena_printf(memory, "'%s'", symbol);
+    for (const char *at = log; (at = strstr(at, "instructions are serialized")); at++) {
+        if (memmem(at, strcspn(at, "\n"), name, strlen(name))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool write_from_ptxas(text_buffer *out, const char *log, const char *symbol)
 {
-    const char *part = log ? strstr(log, arena_printf(out->memory, "function '%s'", symbol)) : NULL;
+    const char *part =
+        log ? strstr(log, arena_printf(out->memory, "entry function '%s'", symbol)) : NULL;
     long registers = part ? number_before(part, " registers") : -1;
     if (registers >= 0) {
         text_printf(out, "  %ld registers, %ld bytes spilled (by ptxas)\n", registers,
                     number_before(part, " bytes spill stores"));
+    }
+    if (registers >= 0 && is_serialised(out->memory, log, symbol)) {
+        text_printf(out, "  ptxas runs its wgmma one at a time; smaller tiles may avoid that\n");
     }
     return registers >= 0;
 }

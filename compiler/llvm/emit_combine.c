@@ -24,6 +24,10 @@ void combine_define_results(const combiner *state, const tuple *registers)
         LLVMValueRef *defined = emit_define(state->e, result);
         for (int index = 0; index < result->place->layout->register_count; index++) {
             defined[index] = registers[index][i];
+            // Else LLVM may see into an index that is widened later, and redo it all in 64 bits.
+            if (dtype_is_integer(result->type.element)) {
+                defined[index] = LLVMBuildFreeze(state->e->builder, defined[index], "");
+            }
         }
     }
 }
@@ -122,8 +126,12 @@ void combine_write(const combiner *state, int row, LLVMValueRef guard, tuple val
 void combine_wait(const combiner *state)
 {
     emitter *e = state->e;
-    if (state->inst->note->awaited_bytes) {
-        emit_wait_for_phase(e, barrier_of(e, state->inst->note), emit_i32(e, 0));
+    const gpu_note *note = state->inst->note;
+    if (note->awaited_bytes) {
+        emit_ptx(e, "%gmbarrier.arrive.expect_tx.shared::cta.b64 _, [%v], %d;",
+                 emit_is_first(e, (unsigned)e->plan->entry.threads - 1), barrier_of(e, note),
+                 note->awaited_bytes);
+        emit_wait_for_phase(e, barrier_of(e, note), emit_i32(e, 0));
     } else {
         emit_barrier(e);
     }
@@ -134,10 +142,7 @@ void emit_cluster_setup(emitter *e)
     branch first = emit_if(e, emit_compare(e, LLVMIntEQ, e->thread, 0));
     IR_WALK (inst, e->plan->kernel->body) {
         if (inst->op == IR_REDUCE && inst->note && inst->note->awaited_bytes) {
-            LLVMValueRef barrier = barrier_of(e, inst->note);
-            emit_ptx(e, "mbarrier.init.shared::cta.b64 [%v], 1;", barrier);
-            emit_ptx(e, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%v], %d;", barrier,
-                     inst->note->awaited_bytes);
+            emit_ptx(e, "mbarrier.init.shared::cta.b64 [%v], 1;", barrier_of(e, inst->note));
         }
     }
     emit_ptx(e, "fence.mbarrier_init.release.cluster;");

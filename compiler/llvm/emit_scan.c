@@ -1,16 +1,22 @@
 // Scans, in any layout and for operators that need not commute. The axis's bits are visited from
 // low to high. Before a bit's turn, each group of elements that agree on that bit and all above has
 // been scanned, and knows its total; the later of each two groups then takes in the earlier's
-// total. Padding comes last, so only a reverse scan has to keep it out.
+// total. Padding comes last, so only a reverse scan has to keep it out. A thread's run of
+// neighbours gathers what it takes in as one carry, which its elements get at the end.
 #include "compiler/llvm/emit_combine.h"
+
+#define SHORTEST_RUN 4
 
 typedef struct {
     combiner shared;
     thread_site where;
     int axis;
     tuple *prefixes;
-    tuple *totals; // at the first register of each group, else NULL
-    int rows;      // of scratch, used so far
+    tuple *totals;  // at the first register of each group, else NULL
+    int run_bits;   // 0 if runs are too short for a carry to pay
+    tuple *carries; // at the first register of each run, once there may be one
+    LLVMValueRef *has_carry;
+    int rows; // of scratch, used so far
 } scanner;
 
 // Whether the upper of the two groups that `bit` joins at this register has any real element.
@@ -29,24 +35,60 @@ static LLVMValueRef upper_counts(const scanner *state, int index, int bit)
     return emit_compare(e, LLVMIntSLT, start, extent - (1 << bit));
 }
 
+static tuple prepended(const scanner *state, tuple earlier, tuple later, LLVMValueRef applies)
+{
+    const combiner *shared = &state->shared;
+    return combine_select(shared, applies, combine_pair(shared, earlier, later), later);
+}
+
+static void add_to_carry(const scanner *state, int index, tuple earlier, LLVMValueRef applies)
+{
+    tuple carry = state->carries[index];
+    LLVMValueRef had = state->has_carry[index];
+    if (!carry) {
+        state->carries[index] = earlier;
+        state->has_carry[index] = applies;
+        return;
+    }
+    state->carries[index] =
+        combine_select(&state->shared, had, prepended(state, earlier, carry, applies), earlier);
+    state->has_carry[index] = LLVMBuildOr(state->shared.e->builder, had, applies, "");
+}
+
 // Puts `earlier` in front of every prefix in the group that starts at a register.
 static void prepend(const scanner *state, int first, int bit, tuple earlier, LLVMValueRef applies)
 {
     const layout *in = state->shared.layout;
     coordinates part = layout_register_part(in, first);
     int start = part.at[state->axis];
-    unsigned own_bits = ((1U << bit) - 1) & ~in->thread_mask[state->axis];
+    bool by_runs = state->run_bits && bit >= state->run_bits;
+    unsigned lowest = by_runs ? 1U << state->run_bits : 1;
+    unsigned own_bits = ((1U << bit) - lowest) & ~in->thread_mask[state->axis];
     unsigned offset = 0;
     do {
         part.at[state->axis] = start + (int)offset;
         int index = layout_find_register(in, &part);
-        if (index >= 0) {
-            tuple joined = combine_pair(&state->shared, earlier, state->prefixes[index]);
-            state->prefixes[index] =
-                combine_select(&state->shared, applies, joined, state->prefixes[index]);
+        if (index >= 0 && by_runs) {
+            add_to_carry(state, index, earlier, applies);
+        } else if (index >= 0) {
+            state->prefixes[index] = prepended(state, earlier, state->prefixes[index], applies);
         }
         offset = (offset - own_bits) & own_bits; // the next subset
     } while (offset);
+}
+
+static void apply_carries(const scanner *state)
+{
+    const layout *in = state->shared.layout;
+    for (int index = 0; index < in->register_count; index++) {
+        coordinates part = layout_register_part(in, index);
+        part.at[state->axis] &= -(1 << state->run_bits);
+        int first = layout_find_register(in, &part);
+        if (state->carries[first]) {
+            state->prefixes[index] = prepended(state, state->carries[first], state->prefixes[index],
+                                               state->has_carry[first]);
+        }
+    }
 }
 
 static tuple join_totals(const scanner *state, tuple lower, tuple upper, LLVMValueRef counts)
@@ -139,6 +181,10 @@ void emit_scan(emitter *e, const ir_inst *inst)
     state.where = emit_thread_site(e, in, e->thread);
     state.prefixes = combine_operands(&state.shared);
     state.totals = combine_operands(&state.shared);
+    unsigned threaded = in->thread_mask[state.axis];
+    state.run_bits = threaded && threaded % SHORTEST_RUN == 0 ? __builtin_ctz(threaded) : 0;
+    state.carries = ARENA_NEW(e->memory, tuple, in->register_count);
+    state.has_carry = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
     for (int bit = 0; 1 << bit < in->shape[state.axis] || in->thread_mask[state.axis] >> bit;
          bit++) {
         int thread_bit = layout_thread_bit(in, state.axis, bit);
@@ -148,5 +194,6 @@ void emit_scan(emitter *e, const ir_inst *inst)
             scan_thread_bit(&state, bit, thread_bit);
         }
     }
+    apply_carries(&state);
     combine_define_results(&state.shared, state.prefixes);
 }

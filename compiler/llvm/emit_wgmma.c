@@ -2,7 +2,6 @@
 // the instructions use is passed through those.
 #include "compiler/llvm/emit_fragment.h"
 
-#define ROWS 64
 #define MOST_COLUMNS 256
 // What ptxas wants for one wgmma besides its accumulator.
 #define OTHER_REGISTERS 32
@@ -95,32 +94,30 @@ static void find_strips(emitter *e, multiplication *state)
     int widest = is_halved ? MOST_COLUMNS / 2 : MOST_COLUMNS;
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
-        if (part.at[0] % ROWS == 0 && part.at[1] % widest == 0) {
+        if (part.at[0] % WGMMA_ROWS == 0 && part.at[1] % widest == 0) {
             int rest = columns - part.at[1];
             add_strip(e, state, part, rest < widest ? rest : widest);
         }
     }
 }
 
-static void hold_left_operand(emitter *e, const multiplication *state)
+static void hold_left_operand(emitter *e, const multiplication *state, int first_step, int end)
 {
     for (int i = 0; i < state->strip_count; i++) {
-        for (int step = 0; step < state->steps && state->strips[i].left; step++) {
+        for (int step = first_step; step < end && state->strips[i].left; step++) {
             emit_ptx_to(e, (ptx_results){state->strips[i].left[step].values, MOST_WORDS, NULL}, "");
         }
     }
 }
 
-static void fence(emitter *e, const multiplication *state)
+static void hold_sums(emitter *e, const multiplication *state)
 {
-    hold_left_operand(e, state);
     for (int i = 0; i < state->strip_count; i++) {
         const strip *each = &state->strips[i];
         if (!state->starts_at_zero) {
             emit_ptx_to(e, (ptx_results){each->sums, each->columns / 2, NULL}, "");
         }
     }
-    emit_ptx(e, "wgmma.fence.sync.aligned;");
 }
 
 // The operands after scale-d, which differ with the types.
@@ -162,10 +159,25 @@ static void multiply(emitter *e, const multiplication *state, const strip *each,
     }
 }
 
+// A left operand that is being computed is fenced in parts, so that the first run meanwhile.
+static int steps_per_fence(const multiplication *state)
+{
+    const ir_value *left = state->dot->operands[0];
+    bool is_fresh = !left->place->buffer && left->inst &&
+                    left->inst->parent == state->dot->parent &&
+                    !ir_has_flag(left->inst, OP_CONTROL);
+    return is_fresh && state->steps % 2 == 0 ? 2 : state->steps;
+}
+
 static void start_group(emitter *e, const multiplication *state)
 {
-    fence(e, state);
+    int together = steps_per_fence(state);
+    hold_sums(e, state);
     for (int step = 0; step < state->steps; step++) {
+        if (step % together == 0) {
+            hold_left_operand(e, state, step, step + together);
+            emit_ptx(e, "wgmma.fence.sync.aligned;");
+        }
         for (int i = 0; i < state->strip_count; i++) {
             multiply(e, state, &state->strips[i], step);
         }
@@ -183,7 +195,7 @@ static void wait_for_groups(emitter *e, int left_in_flight)
         landed = &(*landed)->older;
     }
     for (; *landed; *landed = (*landed)->older) {
-        hold_left_operand(e, &(*landed)->work);
+        hold_left_operand(e, &(*landed)->work, 0, (*landed)->work.steps);
     }
 }
 

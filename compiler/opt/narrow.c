@@ -79,6 +79,25 @@ static ir_value *narrow_comparison(rewriter *r, const ir_inst *inst)
     return sides[moved].tile ? build_binary(r, inst->op, sides[0].tile, sides[1].tile) : NULL;
 }
 
+// Converting from 64 bits is slow. The scalar's high bits, and its low bits plus the tile, are each
+// exact in f32, so their sum is rounded once, as the conversion is.
+static ir_value *narrow_conversion(rewriter *r, const ir_inst *inst)
+{
+    const int64_t low_limit = (int64_t)1 << 23;
+    int budget = SEARCH_BUDGET;
+    split_sum sum = split(r, inst->operands[0], &budget);
+    value_range scalar = rewrite_range(r, sum.scalar);
+    value_range tile = rewrite_range(r, sum.tile);
+    if (scalar.min < -(low_limit << 24) || scalar.max > low_limit << 24 || tile.min < -low_limit ||
+        tile.max > low_limit) {
+        return NULL;
+    }
+    ir_value *low = build_binary(r, IR_AND, sum.scalar, build_integer(r, TILE_I64, low_limit - 1));
+    ir_value *high = build_cast(r, build_binary(r, IR_SUB, sum.scalar, low), TILE_F32);
+    ir_value *rest = build_cast(r, build_binary(r, IR_ADD, sum.tile, low), TILE_I32);
+    return build_binary(r, IR_ADD, build_cast(r, rest, TILE_F32), high);
+}
+
 // Whether the operation gives the same at any width that holds its operands and result.
 static bool ignores_width(const ir_inst *inst)
 {
@@ -102,6 +121,11 @@ ir_value *rule_narrow(rewriter *r, const ir_inst *inst)
     ir_type narrow = ir_with_element(type, type.element == TILE_I64 ? TILE_I32 : type.element);
     if (inst->op == IR_ARANGE && type.element == TILE_I64) {
         return build_cast(r, rewrite_build(r, inst, NULL, narrow), TILE_I64);
+    }
+    if (inst->op == IR_CAST && type.rank && type.element == TILE_F32 &&
+        inst->operands[0]->type.element == TILE_I64 &&
+        !rewrite_fits(r, inst->operands[0], TILE_I32)) {
+        return narrow_conversion(r, inst);
     }
     if (type.rank == 0 || !ignores_width(inst) ||
         inst->operands[inst->operand_count - 1]->type.element != TILE_I64) {

@@ -47,3 +47,14 @@ def test_fast_softmax_of_a_level_row(device, level):
         np.full(64, level, np.float32),
     )
     assert_close(y, np.full(64, 1 / 64))
+
+
+@pytest.mark.parametrize("block", [0, -1, 255, 256, 513, -(2**21) - 1, 2**31 - 1, -(2**31)])
+def test_a_large_index_is_rounded_to_f32_once(device, block):
+    y = device.run(
+        """kernel k(block: i32) -> (y: f32[4096]) grid(1) {
+            store(y, [0], (block as int * 65535 + 1023 * (arange(4096) - 2000)) as f32);
+        }""",
+        block=block,
+    )
+    assert_equal(y, (block * 65535 + 1023 * (np.arange(4096) - 2000)).astype(np.float32))

@@ -30,7 +30,7 @@ def dot_extents(b, dtype):
     if dtype in ("f32", "f64") or (dtype in INTEGERS and dtype not in PARTNERS):
         return b.choice([8, 16, 32, 64]), b.choice([8, 16, 32]), b.choice([4, 8, 16])
     m = b.choice([16, 32, 64, 64, 64, 64, 100, 128, 128, 192])
-    n = b.choice([8, 16, 24, 32, 32, 64, 64] + [40, 128, 176] * (m <= 64))
+    n = b.choice([8, 16, 24, 32, 32, 64, 64] + [40, 128, 128, 176] * (m <= 64))
     return m, n, b.choice([8, 16, 32, 32, 40, 64, 64] + [128] * (m + n <= 128))
 
 
@@ -66,7 +66,7 @@ class Feed:
     def __init__(self, b, dtype, shape, counts):
         self.dtype, self.shape = dtype, shape
         self.transposed = b.chance(0.35)
-        self.stored = b.choice(["i8", "f32", "f8e4m3"]) if b.chance(0.12) else dtype
+        self.stored = b.choice(["i8", "f32", "f8e4m3"]) if b.chance(0.18) else dtype
         extents = [n * count for n, count in zip(shape, counts, strict=True)]
         extents = [n - b.choice([0, 0, 16]) if n > 16 else n for n in extents]
         self.extents = extents[::-1] if self.transposed else extents

@@ -3,9 +3,10 @@
 import re
 
 import pytest
+from cases.test_operands import CHAINED, CONVERTED, STEPS
 from cases.test_pipelines import PLAIN_STEP, matmul_with
 
-from harness import EXAMPLES, run_tilec
+from harness import EXAMPLES, PTXAS, run_tilec
 
 
 def usual_plan(source, *options, arch="sm_90a"):
@@ -15,9 +16,9 @@ def usual_plan(source, *options, arch="sm_90a"):
     return re.split(r"^// \S+: \d+ threads", result.stdout, flags=re.MULTILINE)[1]
 
 
-def plan_of(text, folder, **options):
+def plan_of(text, folder, defines="", **options):
     (folder / "k.tile").write_text(text)
-    return usual_plan(folder / "k.tile", **options)
+    return usual_plan(folder / "k.tile", *(f"-D{each}" for each in defines.split()), **options)
 
 
 def count(plan, operation):
@@ -60,6 +61,46 @@ def test_attention_overlaps_its_second_dot_and_converts_nothing(options):
     plan = usual_plan(EXAMPLES / "attention.tile", *options)
     assert count(plan, "dot") == 4 and re.search(r"dot_wait .*index 1\b", plan)
     assert [count(plan, each) for each in ("to_shared", "barrier")] == [0, 0]
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("types", ["A=bf16 B=i8 T=bf16", "A=f32 B=f32 T=tf32", "A=i8 B=i8 T=i8"])
+def test_a_converted_right_operand_stays_in_registers(types, step, tmp_path):
+    plan = plan_of(CONVERTED.format(step=STEPS[step]), tmp_path, f"{types} BM=64 BN=64")
+    assert "wgmma" in plan and [count(plan, each) for each in ("to_shared", "barrier")] == [0, 0]
+
+
+def test_warpgroups_share_the_columns_of_a_wide_second_dot(tmp_path):
+    plan = plan_of(CHAINED, tmp_path, "T=bf16 BM=64 D=512")
+    assert re.search(r"\[64, 512\] = dot .* 128 registers", plan) and not count(plan, "to_shared")
+
+
+def test_a_small_load_starts_before_its_loop_waits(tmp_path):
+    step = "acc += dot(left(a, i, k), right(b, k, j)) * scales[k + 1];"
+    consumers = plan_of(matmul_with(step, "scales: f32[_]"), tmp_path).split("// consumers")[1]
+    assert consumers.index("load scales") < consumers.index("ring_wait")
+
+
+def test_indices_move_between_threads_before_they_are_broadcast(tmp_path):
+    after = "scatter(c, [load(rows, [i], [64])[:, none], j * 64 + arange(64)], acc as f16);"
+    source = matmul_with(PLAIN_STEP, "rows: i32[M]", after=after).replace("c: f32", "c: f16")
+    plan = plan_of(source, tmp_path)
+    assert "f16[64, 64] = to_shared" in plan and "i64[64, 64] = to_shared" not in plan
+
+
+def test_a_scan_of_gathered_values_keeps_neighbours_together(tmp_path):
+    source = """kernel k(x: f32[N], picked: i32[M]) -> (y: f32[M]) grid(1) {
+        store(y, [0], cumsum(gather(x, [load(picked[1:], [0], [1024]) % N]))); }"""
+    assert re.search(r"= scan .* lanes a[48] ", plan_of(source, tmp_path))
+
+
+def test_statistics_keep_the_entries_apart_when_ptxas_warns(tmp_path):
+    if not PTXAS:
+        pytest.skip("needs ptxas")
+    options = ["--arch", "sm_90a", "-DBM=256", "-DBK=16", "--stats", "-o", tmp_path / "k.ptx"]
+    result = run_tilec(EXAMPLES / "matmul.tile", *options)
+    usual = (result.stdout + result.stderr).split("any arrays")[0]
+    assert "168 registers" in usual and "one at a time" in usual
 
 
 def test_a_row_of_5120_costs_what_it_holds():

@@ -1,0 +1,73 @@
+"""Dots whose operands reach the tensor cores by another way than as they are loaded."""
+
+import numpy as np
+import pytest
+
+from harness import arrange, assert_equal, integers, wide
+
+CONVERTED = """
+kernel k<A, B, T, BM, BN>(a: A[M, K], b: B[K, N], scales: f32[_, N]) -> (c: f32[M, N])
+    grid(cdiv(M, BM), cdiv(N, BN))
+{{
+    let i, j = bid(0), bid(1);
+    let mut acc = zeros([BM, BN], accum_type(T));
+    let mut other = acc;
+    for k in range(cdiv(K, 64)) {{
+        let left, right = load(a, [i, k], [BM, 64]) as T, load(b, [k, j], [64, BN]) as T;
+        {step}
+    }}
+    store(c, [i, j], acc + other);
+}}"""
+STEPS = {
+    "plain": "acc += dot(left, right);",
+    "two": "acc += dot(left, right); other += dot(left, load(b, [k, j], [64, BN]) as T);",
+    "scaled": "acc += dot(left, right) * load(scales[k], [j], [BN], pad = 1) as dtype(acc);",
+}
+
+CHAINED = """
+kernel k<T, BM, D>(q: T[BM, 32], keys: T[L, 32], v: T[L, D]) -> (o: f32[BM, D]) grid(1) {
+    let queries = load(q, [0, 0], [BM, 32]);
+    let mut acc = zeros([BM, D], f32);
+    for j in range(cdiv(L, 32)) {
+        let s = dot(queries, transpose(load(keys, [j, 0], [32, 32])));
+        let sign = where(max(s, axis = 1) > 8, -1, 1);
+        acc = acc * sign[:, none] + dot(clamp(s, -3, 3) as T, load(v, [j, 0], [32, D]));
+    }
+    store(o, [0, 0], acc);
+}"""
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(
+    "left, right, dtype, layout, bm, bn",
+    [
+        ("bf16", "i8", "bf16", "dense", 128, 64),
+        ("f16", "f8e4m3", "f16", "transposed", 16, 128),
+        ("f32", "f32", "tf32", "dense", 40, 64),
+        ("i8", "i8", "i8", "dense", 24, 192),
+        ("f8e4m3", "f8e4m3", "f8e4m3", "dense", 64, 64),
+        ("i8", "i8", "i8", "dense", 64, 48),
+    ],
+)
+def test_a_right_operand_that_is_converted_or_transposed(
+    device, step, left, right, dtype, layout, bm, bn
+):
+    a, b = integers((136, 144), left, -2, 3), integers((144, 208), right, -2, 3)
+    scales = integers((3, 208), "f32", 1, 4)
+    source = CONVERTED.format(step=STEPS[step])
+    c = device.run(source, a, arrange(b, layout), scales, T=dtype, BM=bm, BN=bn)
+    factor = {"plain": 1, "two": 2, "scaled": scales.repeat(64, axis=0)[:144]}[step]
+    assert_equal(c, wide(a) @ (wide(b) * factor))
+
+
+@pytest.mark.parametrize(
+    "dtype, bm, d", [("bf16", 64, 512), ("bf16", 16, 256), ("f8e4m3", 128, 128), ("tf32", 64, 64)]
+)
+def test_a_chain_of_dots_with_wide_or_transposed_values(device, dtype, bm, d):
+    q, keys, v = (integers(shape, dtype, -1, 2) for shape in [(bm, 32), (96, 32), (96, d)])
+    expected = np.zeros((bm, d))
+    for start in range(0, 96, 32):
+        scores = wide(q) @ wide(keys[start : start + 32]).T
+        expected *= np.where(scores.max(axis=1, keepdims=True) > 8, -1, 1)
+        expected += scores.clip(-3, 3) @ wide(v[start : start + 32])
+    assert_equal(device.run(CHAINED, q, keys, v), expected)

@@ -146,18 +146,20 @@ static void find_vectors(const survey *state, const ir_inst *inst, gpu_access *f
     }
     relied->aligned |= vector > 1;
 
-    int sure = common_factor(&found->lower[unit], vector);
+    int start = common_factor(&found->lower[unit], vector);
+    int sure = start;
     if (common_factor(&found->upper[unit], sure) < sure) {
         bool is_round = facts->round_rows && !(access->sliced >> unit & 1);
         relied->round_rows |= is_round;
         sure = is_round ? sure : common_factor(&found->upper[unit], sure);
     }
     if (state->varies[ir_access_mask(inst)->id] >> along & 1) {
-        sure = 1;
+        start = sure = 1;
     }
     // The check that a wider access then needs is made once, and so only for a scalar position.
     bool can_check = ir_access_position(inst, unit)->type.rank == 0;
     found->vector = can_check ? vector : sure;
+    found->sure_start = can_check ? start : sure;
     found->sure_vector = sure;
 }
 
@@ -172,7 +174,7 @@ static void plan_access(const survey *state, ir_inst *inst)
     }
     found->read_only = !(state->written & set_of(plan, inst->access->param));
     found->result_used = inst->result_count && state->uses[inst->results[0]->id];
-    found->vector = found->sure_vector = 1;
+    found->vector = found->sure_start = found->sure_vector = 1;
     found->fastest_axis =
         find_fastest_axis(state, inst, &plan->options->facts.arrays[inst->access->param]);
     if (ir_element_count(ir_access_type(inst)) > 1) {

@@ -88,9 +88,11 @@ static const char *print_access_path(text_buffer *out, const ir_inst *inst)
         text_printf(out, "TMA, or cp.async at the ends of the slice,");
         return NULL;
     }
-    if (tile->place && tile->place->layout) {
+    if (tile->type.rank && tile->place && tile->place->layout) {
         int run = layout_run(tile->place->layout, access->fastest_axis);
-        why = run < vector && !why ? "each thread holds no more neighbours" : why;
+        why = run < vector && !why
+                  ? "a dot or another access chose its layout, or the tile is small"
+                  : why;
         vector = run < vector ? run : vector;
     }
     text_printf(out, "%d-byte %s", vector * dtype_bytes(tile->type.element),

@@ -28,8 +28,11 @@ static const char *wgmma_obstacle(const gpu_plan *plan, const ir_type *type, con
     if (!shape->has_wgmma) {
         return "wgmma does not take this type";
     }
-    if (type->rank != 2 || type->shape[0] <= WGMMA_ROWS / 2) {
-        return "wgmma needs one matrix of more than 32 rows";
+    if (type->rank != 2) {
+        return "wgmma takes one matrix, not a batch";
+    }
+    if (type->shape[0] <= WGMMA_ROWS / 2) {
+        return "wgmma needs more than 32 rows";
     }
     return hint > 0 && hint < WARPGROUP_WARPS ? "wgmma needs four warps" : NULL;
 }

@@ -172,12 +172,17 @@ static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const shared_fo
     gpu_access *access = load->note->access;
     ir_type filled = {TILE_U8, format->rank, {format->filled[0], format->filled[1]}};
     thread_space space = produces ? thread_space_of(WARPGROUP_THREADS) : plan->space;
-    layout_wishes wishes = {access->fastest_axis, access->sure_vector, 0};
+    // cp.async can stop within a vector, so the upper bound may be anywhere.
+    bool can_stop = access->sure_start * format->element_bytes >= 4 && !access->rounds;
+    layout_wishes wishes = {access->fastest_axis,
+                            can_stop ? access->sure_start : access->sure_vector, 0};
     access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
     int run = layout_run(access->layout, access->fastest_axis);
-    access->vector = access->sure_vector = run < access->sure_vector ? run : access->sure_vector;
+    access->vector = run < wishes.vector ? run : wishes.vector;
     if (access->vector * format->element_bytes >= 4 && !access->rounds) {
         access->transport = TRANSPORT_ASYNC;
+    } else if (access->sure_vector < access->vector) {
+        access->vector = access->sure_vector;
     }
     if (access->vector == 1 && format->rank == 2 && !has_tile_operand(load)) {
         access->layout = with_rounds(plan, access->layout, 1 - access->fastest_axis, produces);

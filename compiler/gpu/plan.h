@@ -75,6 +75,7 @@ typedef struct {
     int fastest_axis; // of the tile: where neighbours are nearest in memory
     int vector;       // the most neighbours there that are contiguous and aligned
     int sure_vector;  // the most that are also known to be inside or outside together
+    int sure_start;   // the same, but for the upper bound
     bool read_only;   // nothing that the kernel writes can be read by it
     bool result_used;
     bool rounds; // a load that gives tf32 from an array of f32

@@ -222,10 +222,7 @@ int gpu_spare_registers(const gpu_plan *plan, int blocks)
 static int producer_share(const gpu_plan *plan, int blocks)
 {
     int spare = gpu_spare_registers(plan, blocks);
-    int most = 88;
-    for (int i = 0; i < plan->ring_count; i++) {
-        most = plan->rings[i]->has_plain_copies ? registers_at_entry(plan, blocks) - 8 : most;
-    }
+    int most = registers_at_entry(plan, blocks) - 8;
     if (gpu_fills_only_by_tma(plan)) {
         return 24;
     }

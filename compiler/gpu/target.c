@@ -23,7 +23,14 @@ const gpu_target *gpu_target_at(int index)
 const gpu_target *gpu_target_named(const char *name)
 {
     for (int i = 0; gpu_target_at(i); i++) {
-        if (strcmp(targets[i].name, name) == 0) {
+        size_t length = strlen(targets[i].name);
+        if (strncmp(targets[i].name, name, length) != 0) {
+            continue;
+        }
+        // Nothing is emitted that only those variants of the later GPUs have.
+        const char *suffix = name + length;
+        bool is_variant = strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0;
+        if (!*suffix || (is_variant && targets[i].capability >= 100)) {
             return &targets[i];
         }
     }

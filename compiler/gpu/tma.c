@@ -162,6 +162,20 @@ static int piece_width(const layout *in, int element_bytes)
     return is_whole ? columns * element_bytes : 0;
 }
 
+// TMA stores nothing from a negative coordinate, so such a piece must lie outside as a whole.
+static bool may_straddle_zero(const ir_inst *store, int columns)
+{
+    for (int axis = 0; axis < store->access->rank; axis++) {
+        const value_range *position = &store->note->access->position[axis];
+        int along = store->access->tile_axis[axis];
+        if (along >= 0 && position->min < 0 &&
+            position->zero_bits < log2_ceil(along ? columns : STAGED_ROWS)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
 {
     const gpu_access *found = store->note->access;
@@ -170,14 +184,11 @@ bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
         found->fastest_axis != 1 || store->access->sliced || !is_only_access(plan, store)) {
         return false;
     }
-    for (int axis = 0; axis < store->access->rank; axis++) {
-        if (found->position[axis].min < 0) {
-            return false;
-        }
-    }
     // TMA clips a row only at a multiple of 16 bytes.
-    int width = piece_width(in, dtype_bytes(ir_access_type(store)->element));
-    if (!width || !plan->options->facts.arrays[param].round_rows) {
+    int bytes = dtype_bytes(ir_access_type(store)->element);
+    int width = piece_width(in, bytes);
+    if (!width || !plan->options->facts.arrays[param].round_rows ||
+        may_straddle_zero(store, width / bytes)) {
         return false;
     }
     plan->entry.facts.arrays[param].round_rows = true;

@@ -165,6 +165,23 @@ void emit_store(emitter *e, const ir_inst *inst)
     emit_end_if(e, &stores, NULL, NULL, 0);
 }
 
+// Whether to ignore the source, or how many of its bytes to read. The rest are written as zeros.
+static LLVMValueRef source_limit(emitter *e, const array_site *source, const coordinates *part)
+{
+    const gpu_access *access = source->inst->note->access;
+    int axis = access->fastest_axis;
+    LLVMValueRef starts_inside = emit_array_guard(e, source, part);
+    if (access->vector <= access->sure_vector || !source->end[axis]) {
+        return LLVMBuildNot(e->builder, starts_inside, "");
+    }
+    LLVMValueRef room =
+        emit_plus(e, emit_sub(e, source->end[axis], source->where.at[axis]), -part->at[axis]);
+    room = emit_select(e, emit_compare(e, LLVMIntULT, room, access->vector), room,
+                       emit_i32(e, access->vector));
+    int bytes = dtype_bytes(ir_access_type(source->inst)->element);
+    return emit_select(e, starts_inside, emit_times(e, room, bytes), emit_i32(e, 0));
+}
+
 static void copy_asynchronously(emitter *e, const array_site *source, const shared_site *target)
 {
     const gpu_access *access = source->inst->note->access;
@@ -175,15 +192,13 @@ static void copy_asynchronously(emitter *e, const array_site *source, const shar
     vector_list list = emit_find_vectors(e, source, access->vector);
     for (int i = 0; i < list.count; i++) {
         coordinates part = list.items[i].part;
-        // A source that is ignored is written as zeros.
-        LLVMValueRef ignored = LLVMBuildNot(e->builder, emit_array_guard(e, source, &part), "");
         LLVMValueRef guard =
             emit_and(e, is_owner, emit_is_within(e, &source->where, &part, in->shape));
         address from = emit_array_address(e, source, &part);
         address to = emit_shared_address(e, target, &part);
         emit_ptx(e, "%gcp.async.%s.shared.global [%v+%d], [%v+%d], %d, %v;", guard,
                  bytes == 16 ? "cg" : "ca", to.base, (int)to.offset, from.base, (int)from.offset,
-                 bytes, ignored);
+                 bytes, source_limit(e, source, &part));
     }
 }
 

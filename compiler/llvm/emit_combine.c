@@ -24,8 +24,8 @@ void combine_define_results(const combiner *state, const tuple *registers)
         LLVMValueRef *defined = emit_define(state->e, result);
         for (int index = 0; index < result->place->layout->register_count; index++) {
             defined[index] = registers[index][i];
-            // Else LLVM may see into an index that is widened later, and redo it all in 64 bits.
-            if (dtype_is_integer(result->type.element)) {
+            // Else LLVM may see into a least index that is widened later, and redo it in 64 bits.
+            if (dtype_is_integer(result->type.element) && LLVMIsAIntrinsicInst(defined[index])) {
                 defined[index] = LLVMBuildFreeze(state->e->builder, defined[index], "");
             }
         }

@@ -139,6 +139,11 @@ void emit_tma_store(emitter *e, const ir_inst *inst)
         LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
         move_origin(e, inst, map, origin, by, corner);
         LLVMValueRef guard = emit_and(e, is_sender, emit_is_within(e, &warp, &part, in->shape));
+        for (int k = 0; k < map->rank; k++) {
+            if (inst->note->access->position[map->axes[k]].min < 0) {
+                guard = emit_and(e, guard, emit_compare(e, LLVMIntSGE, corner[k], 0));
+            }
+        }
         emit_ptx(e, "%gcp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [%v, %l], [%v];",
                  guard, map->rank, e->maps[index], corner, map->rank, buffer);
         emit_ptx(e, "cp.async.bulk.commit_group;");

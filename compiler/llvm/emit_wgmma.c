@@ -220,6 +220,7 @@ void emit_wgmma(emitter *e, const ir_inst *dot)
 {
     const gpu_dot *chosen = dot->note->dot;
     multiplication state = {.dot = dot, .steps = chosen->operands[0]->shape[1] / chosen->shape->k};
+    e->unit->has_wgmma = true;
     scalar_bits start = 0;
     state.starts_at_zero = ir_is_constant(dot->operands[2], &start) && start == 0;
     for (int i = 0; i < 2; i++) {

@@ -3,6 +3,7 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -13,10 +14,15 @@
 #define TRIPLE "nvptx64-nvidia-cuda"
 // ptxas optimises everything again, so these only keep the PTX short.
 #define PASSES "function(sroa,early-cse,instsimplify,simplifycfg,adce)"
+// The code generator's own optimisations take more than linear time, and recurse along chains of
+// values until the stack ends. Past these sizes they are left to ptxas.
+#define MOST_OPTIMISED_BLOCKS 300
+#define MOST_OPTIMISED_INSTRUCTIONS 20000
 
 struct llvm_backend {
     LLVMTargetMachineRef machine;
     int machine_version;
+    LLVMCodeGenOptLevel level, machine_level;
     LLVMMemoryBufferRef output;
     char diagnostics[512];
     jmp_buf fatal_error;
@@ -60,13 +66,16 @@ static void initialise(void)
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
     LLVMInstallFatalErrorHandler(on_fatal_error);
+    // The time of these two grows with the cube of the length of a sum.
+    const char *words[] = {"tilec", "-opt-disable=slsr,nary-reassociate"};
+    LLVMParseCommandLineOptions(2, words, NULL);
 }
 
 // The PTX version is a feature of the machine, so a new version needs a new machine.
 static LLVMTargetMachineRef target_machine(llvm_unit *unit)
 {
     struct llvm_backend *backend = unit->backend;
-    if (backend->machine_version == unit->ptx_version) {
+    if (backend->machine_version == unit->ptx_version && backend->machine_level == backend->level) {
         return backend->machine;
     }
     LLVMDisposeTargetMachine(backend->machine);
@@ -75,8 +84,9 @@ static LLVMTargetMachineRef target_machine(llvm_unit *unit)
     snprintf(features, sizeof features, "+ptx%d", unit->ptx_version);
     backend->machine =
         LLVMCreateTargetMachine(target, TRIPLE, unit->options->target->name, features,
-                                LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
+                                backend->level, LLVMRelocDefault, LLVMCodeModelDefault);
     backend->machine_version = unit->ptx_version;
+    backend->machine_level = backend->level;
     return backend->machine;
 }
 
@@ -103,6 +113,7 @@ llvm_unit *llvm_unit_new(compilation *context, const backend_options *options, b
     llvm_unit *unit = ARENA_NEW(&context->memory, llvm_unit, 1);
     unit->backend = ARENA_NEW(&context->memory, struct llvm_backend, 1);
     arena_defer(&context->memory, release, unit);
+    unit->backend->level = LLVMCodeGenLevelDefault;
     unit->context = context;
     unit->options = options;
     unit->fast = fast;
@@ -186,9 +197,32 @@ static bool verify(llvm_unit *unit)
     return !broken;
 }
 
+static bool is_huge(const llvm_unit *unit)
+{
+    int blocks = 0;
+    int instructions = 0;
+    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+         function = LLVMGetNextFunction(function)) {
+        for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+             block = LLVMGetNextBasicBlock(block), blocks++) {
+            for (LLVMValueRef each = LLVMGetFirstInstruction(block); each;
+                 each = LLVMGetNextInstruction(each)) {
+                instructions++;
+            }
+        }
+    }
+    // The moves that are then left between one wgmma and the next would hold each of them up.
+    int allowance = unit->has_wgmma ? 4 : 1;
+    return blocks > allowance * MOST_OPTIMISED_BLOCKS ||
+           instructions > allowance * MOST_OPTIMISED_INSTRUCTIONS;
+}
+
 static const char *emit_ptx(llvm_unit *unit)
 {
     struct llvm_backend *backend = unit->backend;
+    if (is_huge(unit)) {
+        backend->level = LLVMCodeGenLevelNone;
+    }
     char *message = NULL;
     if (LLVMTargetMachineEmitToMemoryBuffer(target_machine(unit), unit->module, LLVMAssemblyFile,
                                             &message, &backend->output)) {

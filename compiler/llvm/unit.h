@@ -9,6 +9,7 @@
 typedef struct {
     compilation *context;
     const backend_options *options;
+    bool has_wgmma;
     bool fast;
     int ptx_version; // raised by whatever emits a newer instruction
     LLVMContextRef llvm;

@@ -99,3 +99,11 @@ def test_random_numbers(device):
     assert abs(normal.mean()) < 0.05 and abs(normal.std() - 1) < 0.04
     assert_equal(device.run(source, 1, N=200, TILE=48)[0], uniform[:200])
     assert (device.run(source, 1 + 2**32, N=200, TILE=48)[0] != uniform[:200]).all()
+
+
+def test_many_greatest_of_a_long_row(device):
+    x = integers(20000, "f32", -3000, 3000)
+    source = """kernel k(x: f32[20000]) -> (indices: int[50]) grid(1) {
+        store(indices, [0], topk(load(x, [0], [20000]), 50)[1]);
+    }"""
+    assert_equal(device.run(source, x), np.argsort(-x, kind="stable")[:50])

@@ -71,3 +71,47 @@ def test_a_chain_of_dots_with_wide_or_transposed_values(device, dtype, bm, d):
         expected *= np.where(scores.max(axis=1, keepdims=True) > 8, -1, 1)
         expected += scores.clip(-3, 3) @ wide(v[start : start + 32])
     assert_equal(device.run(CHAINED, q, keys, v), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f16", "i8"])
+@pytest.mark.parametrize("k, n", [(64, 64), (99, 41), (1, 7), (0, 72)])
+def test_operands_whose_rows_are_cut_anywhere(device, dtype, k, n):
+    a, b = integers((72, 112), dtype, -2, 3), integers((112, 80), dtype, -2, 3)
+    c = device.run(
+        """kernel k<T>(a: T[M, K], b: T[K, N], k: int, n: int) -> (c: f32[M, N] = 0) grid(2, 2) {
+            let mut acc = zeros([64, 64], accum_type(T));
+            for q in range(cdiv(K, 32)) {
+                let left = load(a[:, :k], [bid(0), q], [64, 32]);
+                acc += dot(left, load(b[:, :n], [q, bid(1)], [32, 64]));
+            }
+            store(c, [bid(0), bid(1)], acc);
+        }""",
+        a,
+        b,
+        k=k,
+        n=n,
+    )
+    assert_equal(c, wide(a[:, :k]) @ (wide(b[:k]) * (np.arange(80) < n)))
+
+
+@pytest.mark.parametrize("place", ["[z, i, j]", "[z, i - 1, j - 1]"])
+@pytest.mark.parametrize("z", [-1, 1])
+def test_a_batch_of_one_is_stored_at_any_place(device, place, z):
+    a, b = integers((1, 128, 96), "f16"), integers((1, 96, 128), "f16")
+    c = device.run(
+        f"""kernel k(a: f16[1, M, K], b: f16[1, K, N], z: int) -> (c: f32[2, M, N] = 0) grid(2, 2) {{
+            let i, j = bid(0), bid(1);
+            let mut acc = ones([1, 64, 64], f32);
+            for k in range(cdiv(K, 32)) {{
+                acc += dot(load(a, [0, i, k], [1, 64, 32]), load(b, [0, k, j], [1, 32, 64]));
+            }}
+            store(c, {place}, acc);
+        }}""",
+        a,
+        b,
+        z=z,
+    )
+    expected = np.zeros((2, 128, 128))
+    kept = (wide(a[0]) @ wide(b[0]) + 1)[(slice(64 * ("-" in place), None),) * 2]
+    expected[1, : len(kept), : len(kept)] = kept * (z == 1)
+    assert_equal(c, expected)

@@ -63,7 +63,7 @@ def test_signed_extremes_are_kept_apart(tmp_path):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("arch", ["sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_86", "sm_89", "sm_90", "sm_100a", "sm_120", "sm_120f"])
 def test_later_architectures_assemble(arch, tmp_path):
     known = subprocess.run([PTXAS, "--help"], capture_output=True, text=True, check=True).stdout
     if arch not in known:

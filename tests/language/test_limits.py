@@ -12,10 +12,10 @@ MEBIBYTE = 1 << 20
 
 
 class Run:
-    def __init__(self, folder, source):
+    def __init__(self, folder, source, words=("check",)):
         (folder / "main.tile").write_text(source)
         with (folder / "errors").open("w+") as errors:
-            command = [TILEC, "check", folder / "main.tile"]
+            command = [TILEC, *words, folder / "main.tile"]
             child = subprocess.Popen(command, stderr=errors, env=environment())
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = self.status = os.waitstatus_to_exitcode(status)
@@ -164,3 +164,12 @@ def test_cost_is_linear(tmp_path, name):
     assert (small.status, large.status) == (0, 0), large.errors
     assert large.seconds < 20 * small.seconds + 0.3
     assert large.megabytes < 12 * small.megabytes
+
+
+@pytest.mark.skipif(bool(SANITIZER_RUNTIME), reason="too slow under the sanitizers")
+@pytest.mark.parametrize("name", ["sum", "loops", "exits"])
+def test_long_programs_reach_ptx(tmp_path, name):
+    """In LLVM's optimisations these took minutes, or overflowed the stack."""
+    run = Run(tmp_path, GROWING[name](3000), ["-o", tmp_path / "main.ptx"])
+    assert (run.status, run.errors) == (0, "")
+    assert run.seconds < 20 and ".entry" in (tmp_path / "main.ptx").read_text()

@@ -1,4 +1,4 @@
-"""The paths that kernels take, which no result shows. They must survive small changes to a kernel."""
+"""The paths that kernels take, which no result shows. Small changes must not lose them."""
 
 import re
 
@@ -7,6 +7,8 @@ from cases.test_operands import CHAINED, CONVERTED, STEPS
 from cases.test_pipelines import PLAIN_STEP, matmul_with
 
 from harness import EXAMPLES, PTXAS, run_tilec
+
+STATISTICS = ["--arch", "sm_90a", "--stats", "-o", "/dev/null"]
 
 
 def usual_plan(source, *options, arch="sm_90a"):
@@ -37,6 +39,8 @@ VARIATIONS = {
         "picked: i32[M]",
         before="let rows = load(picked, [i], [64])[:, none];",
     ),
+    "cut rows": matmul_with("acc += dot(left(a[:, :n], i, k), right(b, k, j));", "n: int"),
+    "swizzled": matmul_with(PLAIN_STEP, "g: int", after="store(c, [i % g, j / g], acc);"),
     "sliced": matmul_with("acc += dot(left(a[lo:], i, k), right(b, k, j));", "lo: int"),
 }
 
@@ -46,6 +50,7 @@ def test_hopper_loops_have_a_producer_and_no_barrier(name, tmp_path):
     plan = plan_of(VARIATIONS[name], tmp_path)
     assert "persistent" in plan and "wgmma" in plan
     assert [count(plan, each) for each in ("to_shared", "barrier")] == [0, 0]
+    assert "2-byte" not in run_tilec(tmp_path / "k.tile", *STATISTICS).stdout.split("any arr")[0]
     assert re.search(r"dot_wait .*index [12]", plan), "the dots do not stay in flight"
 
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #define SCANNED_RUN 8
+#define MOST_STRETCH 16
 
 typedef struct {
     const ir_value *member;
@@ -52,6 +53,13 @@ bool *gpu_find_free_tiles(const ir_kernel *kernel)
     return is_free;
 }
 
+// The same threads for another extent of an axis that lies wholly in registers, or NULL.
+static const layout *stretched(arena *memory, const layout *from, int axis, const ir_type *to)
+{
+    bool fits = !from->thread_mask[axis] && !from->copy_mask && to->shape[axis] <= MOST_STRETCH;
+    return fits ? layout_resized(memory, from, to->shape) : NULL;
+}
+
 const layout *gpu_operand_layout(arena *memory, const ir_inst *inst, int operand,
                                  const layout *result)
 {
@@ -68,6 +76,8 @@ const layout *gpu_operand_layout(arena *memory, const ir_inst *inst, int operand
         return layout_unpermute(memory, result, inst->order);
     case IR_RESHAPE:
         return layout_reshape(memory, result, type);
+    case IR_SLICE:
+        return stretched(memory, result, inst->index, type);
     case IR_CAT:
         for (int i = 0; i < operand; i++) {
             start += inst->operands[i]->type.shape[inst->index];
@@ -88,7 +98,7 @@ static const layout *cat_layout(arena *memory, const ir_inst *cat, const layout 
     draft.shape[axis] = cat->results[0]->type.shape[axis];
     int bit = log2_ceil(operand->shape[axis]);
     if (!is_power_of_two(operand->shape[axis]) || operand->thread_mask[axis] >> bit) {
-        return NULL;
+        return stretched(memory, operand, axis, &cat->results[0]->type);
     }
     for (int i = 0; i < thread_space_full_bits(draft.space) && 1 << bit < draft.shape[axis]; i++) {
         if (draft.threads[i].axis == COPY_AXIS) {

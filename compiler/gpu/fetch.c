@@ -136,16 +136,6 @@ ir_inst *gpu_build_ring_op(ir_builder *builder, ir_op op, gpu_ring *ring)
     return inst;
 }
 
-static bool has_tile_operand(const ir_inst *inst)
-{
-    for (int i = 0; i < inst->operand_count; i++) {
-        if (inst->operands[i]->type.rank) {
-            return true;
-        }
-    }
-    return false;
-}
-
 // Moves the highest register bits to the counter of a loop, as if that numbered more threads.
 // Each round has as many elements in flight as there are registers for.
 static const layout *with_rounds(const gpu_plan *plan, const layout *in, int outer, bool produces)
@@ -184,7 +174,8 @@ static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const shared_fo
     } else if (access->sure_vector < access->vector) {
         access->vector = access->sure_vector;
     }
-    if (access->vector == 1 && format->rank == 2 && !has_tile_operand(load)) {
+    if (access->vector == 1 && format->rank == 2 &&
+        gpu_has_scalar_operands(load, load->operand_count)) {
         access->layout = with_rounds(plan, access->layout, 1 - access->fastest_axis, produces);
     }
 }

@@ -8,6 +8,7 @@ void gpu_swap_operands(gpu_plan *plan);
 void gpu_prepare_dots(gpu_plan *plan);
 // False after reporting a tile that is too large.
 bool gpu_choose_warps(gpu_plan *plan);
+void gpu_realign_loads(gpu_plan *plan);
 void gpu_plan_dots(gpu_plan *plan);
 void gpu_plan_accesses(gpu_plan *plan);
 void gpu_make_rings(gpu_plan *plan);
@@ -102,6 +103,8 @@ live_ranges gpu_live_ranges(const ir_kernel *kernel);
 int *gpu_count_uses(const ir_kernel *kernel);
 // The 32-bit registers that it takes of each thread.
 int gpu_words_in(const ir_value *value);
+// Whether the first `count` are.
+bool gpu_has_scalar_operands(const ir_inst *inst, int count);
 bool gpu_is_in_loop(const ir_inst *inst);
 bool gpu_is_loop(const ir_inst *inst);
 // Whether a reshape only adds and drops axes of extent 1.

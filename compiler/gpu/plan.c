@@ -62,6 +62,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
         if (!gpu_choose_warps(plan)) {
             return NULL;
         }
+        gpu_realign_loads(plan);
         gpu_plan_dots(plan);
         gpu_plan_accesses(plan);
         gpu_make_rings(plan);

@@ -117,16 +117,6 @@ static void prepare_dot(gpu_plan *plan, ir_inst *dot, const int *uses)
     }
 }
 
-static bool has_scalar_operands(const ir_inst *inst, int count)
-{
-    for (int i = 0; i < count; i++) {
-        if (inst->operands[i]->type.rank) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static int axis_after_reshape(const ir_type *from, const ir_type *to, int axis)
 {
     if (axis < 0 || from->shape[axis] == 1) {
@@ -158,7 +148,7 @@ static void store_as_matrix(gpu_plan *plan, ir_inst *store)
     ir_value **data = &store->operands[store->operand_count - 1];
     const ir_type *type = &(*data)->type;
     if (type->rank != 3 || type->shape[0] != 1 ||
-        !has_scalar_operands(store, store->operand_count - 1)) {
+        !gpu_has_scalar_operands(store, store->operand_count - 1)) {
         return;
     }
     ir_builder builder = ir_builder_before(plan->kernel, store);
@@ -196,7 +186,7 @@ void gpu_prepare_dots(gpu_plan *plan)
         }
         ir_inst *load = ir_match(inst->operands[0], IR_LOAD);
         if (load && load->results[0]->type.rank > 2 && uses[load->results[0]->id] == 1 &&
-            has_scalar_operands(load, load->operand_count)) {
+            gpu_has_scalar_operands(load, load->operand_count)) {
             fold_into_load(plan, inst, load);
         }
     }

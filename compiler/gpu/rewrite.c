@@ -28,6 +28,16 @@ bool gpu_contains(const ir_region *region, ir_op op)
     return false;
 }
 
+bool gpu_has_scalar_operands(const ir_inst *inst, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (inst->operands[i]->type.rank) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool gpu_is_loop(const ir_inst *inst)
 {
     return inst->op == IR_FOR || inst->op == IR_LOOP;

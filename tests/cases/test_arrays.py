@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cases.references import window
 
-from harness import DTYPES, LAYOUTS, arrange, assert_equal, integers, poisoned, random
+from harness import DTYPES, LAYOUTS, arrange, assert_equal, integers, poisoned, random, wide
 
 FAR = [2**31, 2**32, 2**58, 2**63 - 1, -(2**31), -(2**32), -(2**58), -(2**63)]
 
@@ -242,3 +242,24 @@ def test_a_stencil_with_a_halo(device):
     x = integers((13, 40), "f32")
     p = np.pad(x, 1)
     assert_equal(device.run(source, x), p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:])
+
+
+@pytest.mark.parametrize("dtype", ["i8", "bf16", "f32", "f64"])
+@pytest.mark.parametrize("columns", [512, 509])
+def test_a_stencil_sees_its_neighbours_and_the_padding(device, dtype, columns):
+    x = arrange(integers((9, columns), dtype, -9, 9), "padded")
+    y = device.run(
+        """kernel k<T>(x: T[M, N]) -> (y: T[M, 512]) grid(cdiv(M, 8), 2) {
+            let mut acc = zeros([8, 256], T);
+            for r in range(2) {
+                @unroll for c in range(-3, 10, 3) {
+                    acc += load_at(x, [bid(0) * 8 + r, bid(1) * 256 + c], [8, 256], pad = 1);
+                }
+            }
+            store(y, [bid(0), bid(1)], acc);
+        }""",
+        x,
+    )
+    padded = np.pad(wide(x), [(0, 1), (3, 12)], constant_values=1)
+    taps = [padded[r : r + 9, c : c + 512] for r in range(2) for c in range(0, 13, 3)]
+    assert_equal(y, sum(taps))

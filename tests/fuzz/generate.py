@@ -9,6 +9,9 @@ GROUPS = (elementwise.RULES, tiles.RULES, memory.RULES, dots.RULES, control.RULE
 
 def generate(seed):
     b = Builder(seed)
+    if seed % 25 == 24:
+        memory.stencil(b)
+        return b.program()
     # Each program leaves out some rules and favours others, which reaches more than an even mix.
     b.rules = {memory.load: 1}
     for group in GROUPS:

@@ -85,6 +85,21 @@ def load(b):
     load_from(b, view, dtype, shape, extents, SMALL if contents == "small" else None)
 
 
+def stencil(b):
+    """Shifted loads of one array. Their path is for kernels with nothing else, so it is no rule."""
+    dtype = b.choice(["i8", "i16", "bf16", "f32", "i32", "f64"])
+    shape = b.choice([(512,), (2048,), (1536,), (4, 256), (6, 80), (2, 4, 128)])
+    view = input_view(b, dtype, tiled(b, shape), "small")
+    taps = []
+    for _ in range(b.randint(1, 5)):
+        starts = [f"block % 2 * {n} + {b.randint(-2, 2)}" for n in shape[:-1]]
+        starts.append(f"block % 2 * {shape[-1]} + {b.randint(-18, 18)}")
+        taps.append(f"load_at({view}, {listed(starts)}, {listed(shape)}{padding(b, dtype)})")
+    total = f"maximum({b.choice(taps)}, {' - '.join(taps)})"
+    y = b.array(dtype, [b.block_count, *shape], "zeros", "result")
+    b.emit(f"store({y}[block], {listed([0] * len(shape))}, {total});")
+
+
 def any_indices(b, shape, extents):
     """For each array axis an index that may repeat, and the shape that they have together."""
     indices, axes = [], []

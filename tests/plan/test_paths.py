@@ -108,6 +108,19 @@ def test_statistics_keep_the_entries_apart_when_ptxas_warns(tmp_path):
     assert "168 registers" in usual and "one at a time" in usual
 
 
+def test_the_taps_of_a_stencil_share_aligned_loads(tmp_path):
+    source = """kernel k(x: bf16[M, N]) -> (y: bf16[M, N], top: bf16[]) grid(M, N) {
+        let mut acc = zeros([8, 256], bf16);
+        @unroll for c in range(-3, 4) {
+            acc += load_at(x, [bid(0) * 8, bid(1) * 256 + c], [8, 256]);
+        }
+        store(y, [bid(0), bid(1)], acc);
+        top[] = max(acc);
+    }"""
+    plan = plan_of(source, tmp_path)
+    assert [count(plan, each) for each in ("load", "to_shared")] == [3, 0]
+
+
 def test_a_row_of_5120_costs_what_it_holds():
     plan = usual_plan(EXAMPLES / "softmax.tile", "--kernel", "softmax", "-DT=bf16", "-DN=5120")
     assert re.search(r"bf16\[5120\] = load .* 40 registers, lanes a8 ", plan)

@@ -37,7 +37,7 @@ typedef struct {
     int constant_count;
     outline_param *params; // in the order of the signature: results last
     int param_count;
-    const char **extent_names; // the run-time extents that have names
+    const char **extent_names; // the run-time extents that have names, as they first appear
     int extent_count;
     bool has_grid, has_tuning;
     const struct program_scope *scope;

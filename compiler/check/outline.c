@@ -100,8 +100,7 @@ static const ast_node *extent_name(checker *check, const ast_node *extent, bool 
     return extent->kind == AST_NAME && !symbol_is(extent->name, "_") ? extent : NULL;
 }
 
-static void declare_extents(checker *check, kernel_outline *kernel, const ast_node *param,
-                            bool offset)
+static void declare_extents(checker *check, const ast_node *param, bool offset)
 {
     for (const ast_node *extent = param->second->first; extent; extent = extent->next) {
         const ast_node *name = extent_name(check, extent, offset);
@@ -111,7 +110,44 @@ static void declare_extents(checker *check, kernel_outline *kernel, const ast_no
         const ast_item *own = find_own_item(check, name->name);
         if (!own || own->kind != ITEM_CONST) {
             variable_declare(check, name->name, name->span, RUN_TIME);
-            ARENA_PUSH(check->memory, kernel->extent_names, kernel->extent_count, name->name->text);
+        }
+    }
+}
+
+// The extents are the variables from `first` on, and `is_listed` has a flag for each.
+static void list_extents(checker *check, kernel_outline *kernel, const ast_node *list, int first,
+                         bool *is_listed)
+{
+    for (const ast_node *node = list; node; node = node->next) {
+        int index = node->kind == AST_NAME ? variable_find(check, node->name) : -1;
+        if (index >= first && !is_listed[index - first]) {
+            is_listed[index - first] = true;
+            ARENA_PUSH(check->memory, kernel->extent_names, kernel->extent_count, node->name->text);
+        } else if (ast_has_children(node)) {
+            // What is called is a function, even if an extent has its name.
+            const ast_node *operand = node->kind == AST_CALL ? NULL : node->first;
+            list_extents(check, kernel, operand, first, is_listed);
+            list_extents(check, kernel, node->second, first, is_listed);
+        }
+    }
+}
+
+// Callers pass extents in the order of this list, so it is that of their first appearance.
+static void outline_extents(checker *check, kernel_outline *kernel, const ast_node **nodes)
+{
+    int first = check->variable_count;
+    // Whole names go first, since whether `A + B` declares A depends on what B is.
+    for (int offset = 0; offset < 2; offset++) {
+        for (int i = 0; i < kernel->param_count; i++) {
+            if (nodes[i]->second) {
+                declare_extents(check, nodes[i], offset);
+            }
+        }
+    }
+    bool *is_listed = ARENA_NEW(check->memory, bool, check->variable_count - first);
+    for (int i = 0; i < kernel->param_count; i++) {
+        if (nodes[i]->second) {
+            list_extents(check, kernel, nodes[i]->second->first, first, is_listed);
         }
     }
 }
@@ -133,14 +169,7 @@ static void outline_params(checker *check, kernel_outline *kernel)
             }
         }
     }
-    // Whole names go first, since whether `A + B` declares A depends on what B is.
-    for (int offset = 0; offset < 2; offset++) {
-        for (int i = 0; i < kernel->param_count; i++) {
-            if (nodes[i]->second) {
-                declare_extents(check, kernel, nodes[i], offset);
-            }
-        }
-    }
+    outline_extents(check, kernel, nodes);
 }
 
 static kernel_outline outline_of_kernel(checker *check, const ast_item *item)

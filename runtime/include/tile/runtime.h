@@ -90,7 +90,7 @@ typedef struct tile_signature {
     int constant_count;
     const tile_define *constants; /* a value is NULL while arguments or a default may decide it */
     int extent_count;
-    const char *const *extents; /* the run-time extents that have names */
+    const char *const *extents; /* the run-time extents that have names, as they first appear */
 } tile_signature;
 
 /* Valid until the module is freed. NULL if `kernel` is. */

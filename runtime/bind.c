@@ -3,6 +3,7 @@
 
 #include "runtime/error.h"
 #include "runtime/host_step.h"
+#include "runtime/overlap.h"
 #include "runtime/pool.h"
 
 #include <ctype.h>
@@ -279,6 +280,33 @@ static tile_status check_usable(const signature_param *param, const tile_arg *ar
     return TILE_OK;
 }
 
+// Whether `other` starts with contents that the kernel may rely on, and that the fill would change.
+static bool fill_would_erase(const signature_param *filled, const signature_param *other)
+{
+    if (param_is_filled(other)) {
+        return other->type != filled->type || other->value != filled->value;
+    }
+    return other->kind == PARAM_INPUT || other->kind == PARAM_MUT;
+}
+
+static tile_status check_fill(const binding *bound, int index)
+{
+    const signature_param *params = bound->signature->params;
+    const byte_range *ranges = bound->ranges;
+    for (int other = 0; other < index; other++) {
+        if (fill_would_erase(&params[index], &params[other]) &&
+            ranges_meet(ranges[index], ranges[other]) &&
+            arrays_share_a_byte(bound->args[index], ranges[index], bound->args[other],
+                                ranges[other])) {
+            return FAIL(TILE_ERROR_POINTER,
+                        "%s: it overlaps %s, which filling it would erase before the kernel "
+                        "starts; give it memory of its own",
+                        params[index].name, params[other].name);
+        }
+    }
+    return TILE_OK;
+}
+
 static tile_status bind_grid(binding *bound, int rank, const int64_t *given)
 {
     const kernel_signature *signature = bound->signature;
@@ -325,6 +353,10 @@ tile_status bind_launch(binding *bound, int grid_rank, const int64_t *grid)
             return FAIL(TILE_ERROR_TYPE, "%s: the array is missing", param->name);
         }
         TRY(check_usable(param, bound->args[i], bound->ranges[i]));
+        // Results come last, so all that a fill could erase has been checked by now.
+        if (param_is_filled(param)) {
+            TRY(check_fill(bound, i));
+        }
     }
     return bind_grid(bound, grid_rank, grid);
 }

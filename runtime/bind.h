@@ -44,11 +44,17 @@ tile_status bind_launch(binding *bound, int grid_rank, const int64_t *grid);
 tile_status bind_scalar(const char *name, tile_dtype type, const tile_arg *arg, scalar_bits *bits);
 // The reverse.
 tile_arg scalar_to_arg(tile_dtype type, scalar_bits bits);
+// With enough digits to tell the value from any other of its type. 32 bytes hold any.
 void scalar_format(char *text, size_t size, tile_dtype type, scalar_bits bits);
 
 static inline bool param_is_written(const signature_param *param)
 {
     return param->kind == PARAM_MUT || param->kind == PARAM_RESULT;
+}
+
+static inline bool param_is_filled(const signature_param *param)
+{
+    return param->kind == PARAM_RESULT && param->has_value;
 }
 
 #endif

@@ -1,10 +1,13 @@
 // The first step of binding: which argument is for which parameter, and converting scalars.
 #include "runtime/bind.h"
 #include "runtime/error.h"
+#include "runtime/suggestion.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static tile_status check_kind(const tile_param *param, const tile_arg *arg)
@@ -83,8 +86,9 @@ static tile_status place_named(binding *bound, const tile_signature *signature, 
                         arg->name);
         }
     }
-    return FAIL(TILE_ERROR_NOT_FOUND, "no parameter or extent is called %s in %s", arg->name,
-                signature->text);
+    tile_internal_set_error("no parameter or extent is called %s in %s", arg->name,
+                            signature->text);
+    return suggestion_add_to_error(signature, arg->name);
 }
 
 tile_status bind_arrange(binding *bound, const tile_signature *signature, const tile_arg *args,
@@ -122,11 +126,25 @@ static tile_dtype type_of_scalar(const tile_arg *arg)
     return arg->kind == TILE_ARG_UINT ? TILE_U64 : TILE_I64;
 }
 
+static scalar_bits convert(tile_dtype from, scalar_bits value, tile_dtype to)
+{
+    scalar_bits converted = scalar_cast(from, to, value);
+    // A cast would saturate an infinity too, whose bits follow those of the finite limit.
+    bool stays_infinite = to == TILE_F8E5M2 && isinf(scalar_to_double(from, value));
+    return stays_infinite ? converted + 1 : converted;
+}
+
 static bool fits(tile_dtype from, scalar_bits value, tile_dtype to, scalar_bits converted)
 {
     if (dtype_is_float(to)) {
-        return isfinite(scalar_to_double(to, converted)) ||
-               !isfinite(scalar_to_double(from, value));
+        double given = scalar_to_double(from, value);
+        double held = scalar_to_double(to, converted);
+        if (!isfinite(given)) {
+            return !isfinite(held);
+        }
+        // A cast to an f8 saturates, so its result does not show an overflow.
+        double limit = dtype_bytes(to) == 1 ? scalar_to_double(to, dtype_max_value(to)) : INFINITY;
+        return isfinite(held) && given >= -limit && given <= limit;
     }
     bool changes_sign = dtype_is_signed(from) != dtype_is_signed(to) && (int64_t)value < 0;
     return !changes_sign && scalar_cast(to, from, converted) == value;
@@ -143,7 +161,7 @@ tile_status bind_scalar(const char *name, tile_dtype type, const tile_arg *arg, 
         return FAIL(TILE_ERROR_TYPE, "%s: expected %s, but got %s", name, dtype_table[type].name,
                     arg->kind == TILE_ARG_ARRAY ? "an array" : "a float");
     }
-    *bits = from == type ? value : scalar_cast(from, type, value);
+    *bits = from == type ? value : convert(from, value, type);
     if (from != type && !fits(from, value, type, *bits)) {
         char text[32];
         scalar_format(text, sizeof text, from, value);
@@ -164,10 +182,21 @@ tile_arg scalar_to_arg(tile_dtype type, scalar_bits bits)
     return type == TILE_U64 ? tile_uint(bits) : tile_int(scalar_to_int(type, bits));
 }
 
+static void float_format(char *text, size_t size, tile_dtype type, scalar_bits bits)
+{
+    double value = scalar_to_double(type, bits);
+    for (int digits = FLT_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, size, "%.*g", digits, value);
+        if (scalar_from_double(type, strtod(text, NULL)) == bits) {
+            return;
+        }
+    }
+}
+
 void scalar_format(char *text, size_t size, tile_dtype type, scalar_bits bits)
 {
     if (dtype_is_float(type)) {
-        snprintf(text, size, "%g", scalar_to_double(type, bits));
+        float_format(text, size, type, bits);
     } else if (type == TILE_BOOL) {
         snprintf(text, size, "%s", bits ? "true" : "false");
     } else if (type == TILE_U64) {

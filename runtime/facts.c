@@ -39,11 +39,6 @@ static inline array_facts measure_array(const tile_arg *array, int unit_axis)
     return facts;
 }
 
-static bool ranges_meet(byte_range a, byte_range b)
-{
-    return a.first != a.end && b.first != b.end && a.first < b.end && b.first < a.end;
-}
-
 static bool is_disjoint(const binding *bound)
 {
     const signature_param *params = bound->signature->params;

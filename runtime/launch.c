@@ -164,11 +164,6 @@ static tile_status queue(const gpu_context *context, const packed_launch *packed
     return status ? explain_refusal(context, stream, status) : TILE_OK;
 }
 
-static bool is_filled(const signature_param *param)
-{
-    return param->kind == PARAM_RESULT && param->has_value;
-}
-
 static tile_status launch_now(const launch_state *launch)
 {
     gpu_context *context = launch->scope.context;
@@ -178,7 +173,7 @@ static tile_status launch_now(const launch_state *launch)
     TRY(pack(launch, &packed));
     for (int i = 0; i < bound->signature->param_count; i++) {
         const signature_param *param = &bound->signature->params[i];
-        if (is_filled(param)) {
+        if (param_is_filled(param)) {
             TRY(fill_array(context, bound->args[i], param->value, launch->options.stream));
         }
     }
@@ -205,7 +200,7 @@ static tile_prepared *new_prepared(const launch_state *launch)
     prepared->context = launch->scope.context;
     prepared->fill_count = 0;
     for (int i = 0; i < signature->param_count; i++) {
-        if (is_filled(&signature->params[i])) {
+        if (param_is_filled(&signature->params[i])) {
             prepared->fills[prepared->fill_count++] =
                 (prepared_fill){*launch->bound.args[i], signature->params[i].value};
         }

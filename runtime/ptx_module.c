@@ -3,6 +3,7 @@
 #include "runtime/facts.h"
 #include "runtime/file.h"
 #include "runtime/module.h"
+#include "runtime/suggestion.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,8 +45,9 @@ static tile_status check_define(const tile_signature *signature, const tile_defi
         return FAIL(TILE_ERROR_UNSUPPORTED, "%s is already compiled; setting %s needs its source",
                     signature->name, define->name);
     }
-    return FAIL(TILE_ERROR_NOT_FOUND, "no compile-time parameter is called %s in %s", define->name,
-                signature->text);
+    tile_internal_set_error("no compile-time parameter is called %s in %s", define->name,
+                            signature->text);
+    return suggestion_add_to_error(signature, define->name);
 }
 
 static tile_status specialize(tile_kernel *kernel, const tile_define *defines, int count,

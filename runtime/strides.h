@@ -18,6 +18,11 @@ typedef struct {
     int64_t shape[TILE_MAX_RANK], strides[TILE_MAX_RANK];
 } sorted_axes;
 
+static inline bool ranges_meet(byte_range a, byte_range b)
+{
+    return a.first != a.end && b.first != b.end && a.first < b.end && b.first < a.end;
+}
+
 static inline bool array_is_empty(const tile_arg *array)
 {
     for (int axis = 0; axis < array->rank; axis++) {

@@ -5,6 +5,7 @@
 
 #include "compiler/check/check.h"
 #include "compiler/check/value.h"
+#include "runtime/suggestion.h"
 
 #ifndef MAX_OPERATIONS
 #define MAX_OPERATIONS 1000000
@@ -24,8 +25,9 @@ typedef struct variable {
     source_span span;
     value content;
     bool is_mutable;
-    int shadowed; // the variable that this one hides, or -1
-    int callable; // this or the nearest hidden one that is a function, or -1
+    source_span first_constant; // what a `let mut` starts from, if that is a constant
+    int shadowed;               // the variable that this one hides, or -1
+    int callable;               // this or the nearest hidden one that is a function, or -1
     // The innermost branch that has recorded an assignment to it.
     const struct branch *recorded_in;
 } variable;
@@ -115,12 +117,6 @@ const char *phrase(checker *check, value operand);
 const char *type_text(checker *check, const ir_type *type);
 const char *plural(int count);
 
-typedef struct {
-    const char *wanted, *best;
-    int distance;
-} suggestion;
-
-void suggestion_consider(suggestion *nearest, const char *candidate);
 // Adds a help if there was a name near enough.
 bool suggestion_offer(checker *check, const suggestion *nearest);
 // A hint for a name from another language, or NULL.
@@ -203,6 +199,14 @@ typedef enum {
 bool promote(checker *check, const char *what, promotion mode, value *numbers, int count);
 // The common type of two numbers, or bool if they have none.
 tile_dtype promoted_type(value a, value b);
+typedef enum {
+    MISFIT_NONE,
+    MISFIT_KIND, // it is no number
+    MISFIT_SHAPE,
+    MISFIT_TYPE
+} misfit;
+// Why `convert_assigned` refuses a value. The cure depends on the place, so callers add the help.
+misfit find_misfit(value number, const ir_type *type);
 // For a variable: broadcast, and perhaps widened.
 value convert_assigned(checker *check, value number, const ir_type *type, const char *what);
 // For an array's element.

@@ -1,13 +1,11 @@
 // The checker's messages: the chain of calls, and help with names.
 #include "compiler/check/checker.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define MAX_ERRORS 100
 #define MAX_SHOWN_CALLS 8
 #define MAX_SHOWN_PARAMS 12
-#define MAX_COMPARED_LENGTH 48
 
 static const char *parameter_values(checker *check, const frame *shown)
 {
@@ -118,46 +116,6 @@ const char *type_text(checker *check, const ir_type *type)
 const char *plural(int count)
 {
     return count == 1 ? "" : "s";
-}
-
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
-
-// In half edits: a change of case costs one, and an insertion, deletion, change or swap two.
-static int edit_distance(const char *a, int a_length, const char *b, int b_length)
-{
-    int cost[MAX_COMPARED_LENGTH + 1][MAX_COMPARED_LENGTH + 1];
-    for (int i = 0; i <= a_length; i++) {
-        for (int j = 0; j <= b_length; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = 2 * (i + j);
-                continue;
-            }
-            int change = (a[i - 1] != b[j - 1]) + (tolower(a[i - 1]) != tolower(b[j - 1]));
-            int best =
-                smaller(cost[i - 1][j - 1] + change, smaller(cost[i - 1][j], cost[i][j - 1]) + 2);
-            bool is_swap = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
-            cost[i][j] = is_swap ? smaller(best, cost[i - 2][j - 2] + 2) : best;
-        }
-    }
-    return cost[a_length][b_length];
-}
-
-void suggestion_consider(suggestion *nearest, const char *candidate)
-{
-    int wanted_length = (int)strnlen(nearest->wanted, MAX_COMPARED_LENGTH);
-    int length = (int)strnlen(candidate, MAX_COMPARED_LENGTH);
-    int allowed = wanted_length < 3 ? wanted_length : 2 * smaller(wanted_length / 3, 3);
-    if (2 * (length - wanted_length) > allowed || 2 * (wanted_length - length) > allowed) {
-        return;
-    }
-    int distance = edit_distance(nearest->wanted, wanted_length, candidate, length);
-    if (distance && distance <= allowed && (!nearest->best || distance < nearest->distance)) {
-        nearest->best = candidate;
-        nearest->distance = distance;
-    }
 }
 
 bool suggestion_offer(checker *check, const suggestion *nearest)

@@ -2,9 +2,11 @@
 #include "compiler/cli/npy.h"
 #include "compiler/cli/workload.h"
 #include "runtime/error.h"
+#include "runtime/suggestion.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,11 +78,17 @@ static tile_status read_scalar(pool *memory, const tile_define *given, tile_arg 
     if (read_integer(text, arg)) {
         return TILE_OK;
     }
-    *arg = tile_float(strtod(text, &end));
+    errno = 0;
+    double real = strtod(text, &end);
     if (*end || end == text) {
         return FAIL(TILE_ERROR_TYPE, "%s: expected a number, but got `%s`", given->name,
                     given->value);
     }
+    if (errno == ERANGE && isinf(real)) {
+        return FAIL(TILE_ERROR_TYPE, "%s: %s is out of range for any type", given->name,
+                    given->value);
+    }
+    *arg = tile_float(real);
     return TILE_OK;
 }
 
@@ -99,11 +107,8 @@ static tile_status specialize(workload *load)
         defines[count++] = options->defines.items[i];
     }
     for (int i = 0; i < options->values.count; i++) {
-        const char *name = options->values.items[i].name;
-        if (is_compile_time(signature, name)) {
+        if (is_compile_time(signature, options->values.items[i].name)) {
             defines[count++] = options->values.items[i];
-        } else if (!is_run_time(signature, name)) {
-            return FAIL(TILE_ERROR_NOT_FOUND, "nothing is called %s in %s", name, signature->text);
         }
     }
     return tile_kernel_specialize(load->kernel, defines, count, &load->kernel);
@@ -212,12 +217,46 @@ static tile_status explain_unresolved(const workload *load, tile_status status)
     return status;
 }
 
+// The first NAME that means nothing to the kernel, or NULL.
+static const char *find_unknown_name(const workload *load)
+{
+    const assignment_list *values = &load->call->options.values;
+    const tile_signature *signature = tile_kernel_signature(load->kernel);
+    for (int i = 0; i < values->count; i++) {
+        const char *name = values->items[i].name;
+        if (!is_compile_time(signature, name) && !is_run_time(signature, name)) {
+            return name;
+        }
+    }
+    return NULL;
+}
+
+// The fault may be the program's, which uses the name and fails to declare it. So the program's own
+// errors are shown first.
+static tile_status refuse_name(const workload *load, const given_arguments *given, const char *name)
+{
+    invocation *call = load->call;
+    tile_emit_options emit = {.stage = TILE_STAGE_IR};
+    if (!call->is_ptx &&
+        tile_kernel_instantiate(load->kernel, given->args, given->count, &emit.kernel) == TILE_OK) {
+        source_show(call, emit, NULL);
+    }
+    call->has_shown_error = false;
+    const tile_signature *signature = tile_kernel_signature(load->kernel);
+    tile_internal_set_error("nothing is called %s in %s", name, signature->text);
+    return suggestion_add_to_error(signature, name);
+}
+
 tile_status workload_read_arguments(workload *load)
 {
     given_arguments given = {0};
     tile_kernel *instance = NULL;
     TRY(specialize(load));
     TRY(read_given(load, &given));
+    const char *unknown = find_unknown_name(load);
+    if (unknown) {
+        return refuse_name(load, &given, unknown);
+    }
     TRY(tile_kernel_instantiate(load->kernel, given.args, given.count, &instance));
     load->signature = tile_kernel_signature(instance);
     load->count = load->signature->param_count;

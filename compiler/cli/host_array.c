@@ -100,7 +100,11 @@ static void print_elements(FILE *stream, const tile_arg *array)
             i = count - SHOWN_AT_EACH_END;
         }
         char text[32];
-        scalar_format(text, sizeof text, array->type, array_get(array, i));
+        if (dtype_is_float(array->type)) {
+            snprintf(text, sizeof text, "%g", real_at(array, i));
+        } else {
+            scalar_format(text, sizeof text, array->type, array_get(array, i));
+        }
         fprintf(stream, "%s%s", i ? ", " : "", text);
     }
     fputs("]\n", stream);

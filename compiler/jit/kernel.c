@@ -2,6 +2,7 @@
 #include "compiler/jit/jit.h"
 
 #include "runtime/describe.h"
+#include "runtime/suggestion.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -201,8 +202,10 @@ tile_status jit_specialize(tile_kernel *kernel, const tile_define *defines, int 
         kernel->signature ? ((jit_instance *)kernel)->generic : (jit_kernel *)kernel;
     for (int i = 0; i < count; i++) {
         if (!jit_kernel_knows(outline_of(generic), defines[i].name)) {
-            return FAIL(TILE_ERROR_NOT_FOUND, "no compile-time parameter is called %s in %s%s",
-                        defines[i].name, kernel->described.text, triton_hint(defines[i].name));
+            tile_internal_set_error("no compile-time parameter is called %s in %s%s",
+                                    defines[i].name, kernel->described.text,
+                                    triton_hint(defines[i].name));
+            return suggestion_add_to_error(&kernel->described, defines[i].name);
         }
     }
     jit_kernel *wanted = NULL;

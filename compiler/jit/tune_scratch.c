@@ -7,15 +7,10 @@
 
 #define ALIGNMENT 256
 
-static bool ranges_overlap(byte_range a, byte_range b)
-{
-    return a.first < a.end && b.first < b.end && a.first < b.end && b.first < a.end;
-}
-
 static const scratch_region *region_at(const tune_scratch *scratch, byte_range range)
 {
     for (int i = 0; i < scratch->region_count; i++) {
-        if (ranges_overlap(scratch->regions[i].range, range)) {
+        if (ranges_meet(scratch->regions[i].range, range)) {
             return &scratch->regions[i];
         }
     }
@@ -33,7 +28,7 @@ static byte_range grow_over_neighbours(const binding *bound, byte_range range)
 {
     for (int i = 0; i < bound->signature->param_count; i++) {
         byte_range other = range_of(bound, i);
-        if (ranges_overlap(range, other) && (other.first < range.first || other.end > range.end)) {
+        if (ranges_meet(range, other) && (other.first < range.first || other.end > range.end)) {
             range.first = other.first < range.first ? other.first : range.first;
             range.end = other.end > range.end ? other.end : range.end;
             i = -1;
@@ -46,7 +41,7 @@ static bool holds_only_results(const binding *bound, byte_range range)
 {
     for (int i = 0; i < bound->signature->param_count; i++) {
         if (bound->signature->params[i].kind != PARAM_RESULT &&
-            ranges_overlap(range, range_of(bound, i))) {
+            ranges_meet(range, range_of(bound, i))) {
             return false;
         }
     }
@@ -176,7 +171,7 @@ typedef struct {
     double squares; // of the reference's finite values
     int64_t count;
     double worst;            // by how much a difference exceeds its own element's tolerance
-    double actual, expected; // there
+    scalar_bits got, wanted; // there
 } comparison;
 
 static void compare_element(comparison *state, size_t offset)
@@ -202,8 +197,8 @@ static void compare_element(comparison *state, size_t offset)
     }
     if (excess > state->worst) {
         state->worst = excess;
-        state->actual = actual;
-        state->expected = expected;
+        state->got = got;
+        state->wanted = wanted;
     }
 }
 
@@ -226,7 +221,7 @@ static const char *compare_array(const tune_scratch *scratch, const scratch_regi
     byte_range range = {0};
     array_find_range(array, &range);
     byte_range copy = {region->copy, region->copy + (region->range.end - region->range.first)};
-    if (!ranges_overlap(range, copy)) {
+    if (!ranges_meet(range, copy)) {
         return NULL;
     }
     comparison state = {
@@ -242,8 +237,12 @@ static const char *compare_array(const tune_scratch *scratch, const scratch_regi
     if (isfinite(state.worst) && state.worst <= state.tolerance * typical) {
         return NULL;
     }
-    return pool_printf(texts, "its result differs: %s holds %g where it should hold %g",
-                       scratch->signature->params[param].name, state.actual, state.expected);
+    char got[32];
+    char wanted[32];
+    scalar_format(got, sizeof got, state.type, state.got);
+    scalar_format(wanted, sizeof wanted, state.type, state.wanted);
+    return pool_printf(texts, "its result differs: %s holds %s where it should hold %s",
+                       scratch->signature->params[param].name, got, wanted);
 }
 
 tile_status scratch_compare(tune_scratch *scratch, pool *texts, const char **difference)

@@ -55,6 +55,23 @@ def test_scalars_of_each_type(device):
         assert_equal(actual, expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "held", "refused"),
+    [
+        ("f8e4m3", [448, -448.0, np.nan], [1000, -448.0001, np.inf]),
+        ("f8e5m2", [57344, np.inf, -np.inf, np.nan], [60000, -1e9]),
+    ],
+)
+def test_an_f8_scalar_is_never_clamped(device, dtype, held, refused):
+    source = f"kernel k(x: {dtype}) -> (y: f32[1]) grid(1) {{ y[0] = x as f32; }}"
+    for x in held:
+        assert_equal(device.run(source, x), [x])
+    for x in refused:
+        with pytest.raises(TileError, match=f"x: (.*) is out of range for {dtype}") as failure:
+            device.run(source, x)
+        assert float(str(failure.value).split("x: ")[1].split()[0]) == x
+
+
 def test_parameters_and_extents(device):
     source = """
     kernel k<D = 8, HALF = D / 2, S = 1.0>(x: f32[N + 1, D], n: i32, bias: f32 = 0.25)
@@ -79,6 +96,40 @@ def test_filled_results(device, layout):
         assert_equal(a, np.full((5, 9), -np.inf))
         assert_equal(b.ravel(), [-2 + 5 * blocks] + [-2] * 44)
         assert_equal(c, np.full((5, 9), 7))
+
+
+ACCUMULATE = """
+kernel k(x: {}f32[M, N]) -> (y: f32[M, N] = 0) grid(1) {{
+    store_add(y, [0, 0], load(x, [0, 0], [8, 8]));
+}}"""
+
+
+@pytest.mark.parametrize("mut", ["", "mut "])
+def test_a_fill_may_not_erase_an_input(device, mut):
+    memory = random((8, 8))
+    views = [(memory, memory), (memory, memory.T), (memory[:4, :4], memory[3:7, 3:7])]
+    for x, y in views:
+        with pytest.raises(TileError, match="y: it overlaps x, which filling it would erase"):
+            device.run(ACCUMULATE.format(mut), x, y)
+
+
+def test_a_filled_result_may_interleave_with_an_input(device):
+    memory = random((8, 8))
+    for x, y in (memory[:, ::2], memory[:, 1::2]), (memory[:, 4:], memory[:, :4]):
+        memory[...] = random((8, 8))
+        expected = x.copy()
+        device.run(ACCUMULATE.format(""), x, y)
+        assert_equal(x, expected)
+        assert_equal(y, expected)
+
+
+def test_a_fill_may_not_erase_another(device):
+    source = "kernel k<B>() -> (a: i32[1] = 1, b: i32[1] = B) grid(1) { a[0] += b[0]; }"
+    both = np.zeros(1, np.int32)
+    device.run(source, both, both, B=1)
+    assert_equal(both, [2])
+    with pytest.raises(TileError, match="b: it overlaps a"):
+        device.run(source, both, both, B=2)
 
 
 def test_arguments_that_disagree_are_refused(device):

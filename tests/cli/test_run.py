@@ -121,8 +121,12 @@ def test_bench(tilec, gpu):
         ("add.tile N=5 c=c.npy", "`c` is a result: to save it, write `--out c=c.npy`"),
         ("add.tile N=4 N=5", "N: given twice"),
         ("matmul.tile M=1 N=1 K=x", "K: expected a number"),
+        ("layernorm.tile --kernel layernorm M=1 eps=1e999", "eps: 1e999 is out of range"),
         ("matmul.tile M=1 N=1 K=-1", "K: -1 is outside"),
         ("matmul.tile M=1 N=1 K=1 Q=1", "nothing is called Q"),
+        ("add.tile N=5 TLIE=4", "did you mean `TILE`?"),
+        ("add.tile n=5", "did you mean `N`?"),
+        ("add.ptx N=5 -DTLIE=4", "did you mean `TILE`?"),
         ("matmul.tile M=1000000000000 N=1000000000000 K=1", "larger than any memory"),
         ("add.tile a=a.npy", "a: rank is 2, but must be 1"),
         ("add.tile a=absent.npy", "cannot read absent.npy"),
@@ -144,6 +148,18 @@ def test_errors(tilec, arguments, words):
     if "add.ptx" in arguments:
         tilec("add.tile")
     assert words in tilec.refusal("run", *arguments.split())
+
+
+@pytest.mark.parametrize(
+    "source", ["kernel k(o: i32[N*2]) grid(1) {}", "kernel k(o: mut int[1]) grid(1) { o[0] = N; }"]
+)
+def test_an_unknown_name_hides_no_error_of_the_program(tilec, source):
+    Path("q.tile").write_text(source)
+    located = tilec.refusal("check", "q.tile")
+    assert located.startswith("q.tile:1:")
+    message = tilec.refusal("run", "q.tile", "N=3")
+    assert message.startswith(located)
+    assert "nothing is called N" in message
 
 
 def test_dash_o_points_to_out(tilec):

@@ -54,6 +54,18 @@ def test_a_candidate_that_does_nothing_is_dropped(command):
     assert "y: verified" in command("run", "axpy.tile", "N=1000", "--verify").stdout
 
 
+@pytest.mark.parametrize(
+    ("dtype", "base", "words"),
+    [
+        ("i64", "(1 << 60)", f"holds {2**60 + 1} where it should hold {2**60}"),
+        ("f64", "1e6", "holds 1000001 where it should hold 1e+06"),
+    ],
+)
+def test_a_difference_is_shown_with_all_its_digits(command, dtype, base, words):
+    source = f"kernel k<ERROR = 0>() -> (y: {dtype}[]) grid(1) {{ y[] = {base} + ERROR; }}"
+    assert words in command("tune", "-", "--try", "ERROR=1", input=source).stdout
+
+
 def test_tuning_on_an_empty_grid_stores_nothing(command):
     assert command("tune", "axpy.tile", "N=0").stdout.endswith("best: defaults\n")
     assert not records()

@@ -1,0 +1,12 @@
+// Whether two arrays have memory in common.
+#ifndef RUNTIME_OVERLAP_H
+#define RUNTIME_OVERLAP_H
+
+#include "runtime/strides.h"
+
+// True only if a byte is found that both hold. So it is false for views that interleave, and for
+// strides in such a tangle that it cannot soon be told. The ranges are the arrays', and must meet.
+bool arrays_share_a_byte(const tile_arg *a, byte_range a_range, const tile_arg *b,
+                         byte_range b_range);
+
+#endif

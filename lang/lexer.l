@@ -140,7 +140,7 @@ STRING      \"([^"\\\r\n]|\\[^\r\n])*
 [-+&^|!~<>=(){}\[\],;:@] return yytext[0];
 
     /* Other languages' tokens, for which the parser's error has a hint. */
-"**"|"."|".."|"?" return TOKEN_FOREIGN;
+"**"|"."|".."|"..."|"?" return TOKEN_FOREIGN;
 
     /* What a stray character opens is taken with it, so that it causes no more errors. */
 "#"[^\r\n]*                             |

@@ -45,6 +45,8 @@ static bool token_is(const parser *state, int age, const char *text)
 
 #define TYPED_DECLARATION "a variable is declared with `let`, and takes the type of its value"
 #define KERNEL_FORM "a kernel is written `kernel name(a: f32[N]) -> (b: f32[N]) grid(N) { ... }`"
+#define RANGE_FORM "a range is written `range(start, stop)`, and a slice `low:high`"
+#define ELLIPSIS "there is no ellipsis: write `:` for each axis that it stands for, as in `t[:, 0]`"
 #define LOOP_FORM "a loop is written `for i in range(n) { ... }`"
 
 // The unexpected token and the two before it; NULL matches any. The first row that fits wins.
@@ -80,7 +82,11 @@ static const struct {
     {NULL, "ct", ".", "operations need no prefix: write `load(...)`, not `ct.load(...)`"},
     {NULL, NULL, ".",
      "there are no fields or methods: write `shape(x, 0)`, `transpose(x)`, `x as f32`"},
-    {NULL, NULL, "..", "a range is written `range(start, stop)`, and a slice `low:high`"},
+    {NULL, "[", "...", ELLIPSIS},
+    {NULL, ",", "...", ELLIPSIS},
+    {NULL, "{", "...", "an empty block is written `{}`"},
+    {NULL, NULL, "...", RANGE_FORM},
+    {NULL, NULL, "..", RANGE_FORM},
     {NULL, NULL, "?", "`c ? a : b` is written `where(c, a, b)`"},
     {NULL, "+", "+", "`i++` is written `i += 1`"},
     {"-", "-", ";", "`i--` is written `i -= 1`"},

@@ -261,22 +261,31 @@ static bool widens(value number, tile_dtype type)
                              : promoted_type(number, value_constant(type, 0)) == type;
 }
 
-value convert_assigned(checker *check, value number, const ir_type *type, const char *what)
+misfit find_misfit(value number, const ir_type *type)
 {
     if (!is_number(number)) {
-        return fail_not_number(check, number, what);
+        return MISFIT_KIND;
     }
     ir_type given = type_of(number);
     if (!broadcasts_to(&given, type)) {
+        return MISFIT_SHAPE;
+    }
+    return widens(number, type->element) ? MISFIT_NONE : MISFIT_TYPE;
+}
+
+value convert_assigned(checker *check, value number, const ir_type *type, const char *what)
+{
+    switch (find_misfit(number, type)) {
+    case MISFIT_KIND:
+        return fail_not_number(check, number, what);
+    case MISFIT_SHAPE:
         return fail(check, number.span, "`%s` is `%s`, and the shape of %s does not fit it", what,
                     type_text(check, type), phrase(check, number));
-    }
-    if (!widens(number, type->element)) {
-        fail(check, number.span, "`%s` is `%s`, and %s would have to narrow", what,
-             type_text(check, type), phrase(check, number));
-        report_help(check->context, "convert the value with `as %s`, or give `%s` a wider type",
-                    dtype_name(type->element), what);
-        return POISON;
+    case MISFIT_TYPE:
+        return fail(check, number.span, "`%s` is `%s`, and %s would have to narrow", what,
+                    type_text(check, type), phrase(check, number));
+    case MISFIT_NONE:
+        break;
     }
     number = adopt(check, number, type->element);
     return is_poison(number) ? number : value_tile(emit_spread(check, number, type));

@@ -98,6 +98,13 @@ static value check_dot(checker *check, const call *site)
         return product;
     }
     value sum = convert_assigned(check, site->args[2], &shapes.result, "dot(a, b)");
+    if (find_misfit(site->args[2], &shapes.result) == MISFIT_TYPE) {
+        const char *type = dtype_name(shapes.result.element);
+        report_help(check->context,
+                    "`%s` operands accumulate in `%s`: make the accumulator `%s`, or cast the "
+                    "operands to its type",
+                    dtype_name(operands[0].type), type, type);
+    }
     if (is_poison(sum)) {
         return POISON;
     }

@@ -92,13 +92,23 @@ static value emit_for_each_element(checker *check, ir_op op, const char *text, c
     return value_tile(ir_add_result(check->kernel, inst, ir_with_element(shape, result)));
 }
 
+static value convert_argument(checker *check, value given, const ir_type *type,
+                              const ast_node *param)
+{
+    value converted = convert_assigned(check, given, type, param->name->text);
+    if (find_misfit(given, type) == MISFIT_TYPE) {
+        report_help(check->context, "convert the value with `as %s`", dtype_name(type->element));
+    }
+    return converted;
+}
+
 static value call_elementwise(checker *check, const ast_item *item, const extern_param *params,
                               const call *site)
 {
     const ast_node *node = item->params;
     for (int i = 0; i < site->count; i++, node = node->next) {
         ir_type type = ir_with_element(type_of(site->args[i]), params[i].type.element);
-        site->args[i] = convert_assigned(check, site->args[i], &type, node->name->text);
+        site->args[i] = convert_argument(check, site->args[i], &type, node);
     }
     value result = emit_for_each_element(check, IR_CALL, site->name, site->args, site->count,
                                          params[site->count].type.element);
@@ -173,7 +183,7 @@ static value call_for_block(checker *check, const ast_item *item, const extern_p
         value given = site->args[i];
         bool is_written = node->flags & AST_IS_MUT;
         if (!params[i].is_array) {
-            given = convert_assigned(check, given, &params[i].type, node->name->text);
+            given = convert_argument(check, given, &params[i].type, node);
             if (is_poison(given)) {
                 return POISON;
             }

@@ -53,7 +53,14 @@ static bool yield_combined(checker *check, ir_region *region, value results, con
     for (int i = 0; i < count; i++) {
         value item = items[i];
         item.span = here(check);
-        item = convert_assigned(check, item, &region->params[i]->type, what);
+        const ir_type *type = &region->params[i]->type;
+        bool narrows = find_misfit(item, type) == MISFIT_TYPE;
+        item = convert_assigned(check, item, type, what);
+        if (narrows) {
+            report_help(check->context,
+                        "cast the tile to the wider type first, or the result with `as %s`",
+                        dtype_name(type->element));
+        }
         if (is_poison(item)) {
             return false;
         }

@@ -1,6 +1,8 @@
 // Blocks, bindings, assignments and `if`.
 #include "compiler/check/checker.h"
 
+#include <string.h>
+
 void evaluate_values(checker *check, const ast_node *list, value **values, int *count)
 {
     *count = ast_count(list);
@@ -62,6 +64,9 @@ static void check_let(checker *check, const ast_node *statement)
         int index = variable_declare(check, name->name, name->span,
                                      is_mutable ? first_content(check, content) : content);
         variable_at(check, index)->is_mutable = is_mutable;
+        if (is_mutable && is_constant_number(content)) {
+            variable_at(check, index)->first_constant = content.span;
+        }
     }
 }
 
@@ -123,6 +128,45 @@ static value evaluate_target(checker *check, const ast_node *target)
     return element;
 }
 
+// A first value with which the variable would have `type`, as source.
+static const char *first_value_text(checker *check, const variable *target, const ir_type *type)
+{
+    source_span span = target->first_constant;
+    const char *first = span.start ? source_excerpt(check->context, span) : "0";
+    const char *element = dtype_name(type->element);
+    if (type->rank) {
+        const char *shape = strchr(type_text(check, type), '[');
+        return arena_printf(check->memory, "full(%s, %s, %s)", shape, first, element);
+    }
+    first = first[strspn(first, "-0123456789")] ? "0" : first;
+    return type->element == TILE_F32 ? arena_printf(check->memory, "%s.0", first)
+                                     : arena_printf(check->memory, "%s as %s", first, element);
+}
+
+static void help_with_misfit(checker *check, const variable *target, ir_type held, value content)
+{
+    const char *name = target->name->text;
+    const char *element = dtype_name(held.element);
+    misfit fault = find_misfit(content, &held);
+    if (fault == MISFIT_SHAPE) {
+        ir_type given = type_of(content);
+        if (broadcasts_to(&held, &given)) {
+            report_help(check->context,
+                        "a variable keeps the shape of its first value: start `%s` from a tile "
+                        "such as `%s`",
+                        name, first_value_text(check, target, &given));
+        }
+    } else if (fault == MISFIT_TYPE && is_float(content) && !dtype_is_float(held.element)) {
+        ir_type wanted = ir_with_element(held, content.type);
+        report_help(check->context,
+                    "start `%s` from a float such as `%s`; `as %s` would drop the value's fraction",
+                    name, first_value_text(check, target, &wanted), element);
+    } else if (fault == MISFIT_TYPE) {
+        report_help(check->context, "convert the value with `as %s`, or give `%s` a wider type",
+                    element, name);
+    }
+}
+
 static void assign_target(checker *check, const ast_node *target, value place, value content)
 {
     if (is_poison(place) || is_poison(content)) {
@@ -133,9 +177,12 @@ static void assign_target(checker *check, const ast_node *target, value place, v
         write_element(check, place, content);
         return;
     }
-    content = convert_assigned(check, content, &place.ir->type, target->name->text);
-    if (!is_poison(content)) {
-        assign(check, variable_find(check, target->name), content.ir);
+    int index = variable_find(check, target->name);
+    value converted = convert_assigned(check, content, &place.ir->type, target->name->text);
+    if (is_poison(converted)) {
+        help_with_misfit(check, variable_at(check, index), place.ir->type, content);
+    } else {
+        assign(check, index, converted.ir);
     }
 }
 

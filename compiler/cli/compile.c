@@ -125,7 +125,8 @@ tile_status command_compile(invocation *call)
 
 tile_status command_check(invocation *call)
 {
-    tile_emit_options emit = {.stage = TILE_STAGE_IR};
+    bool links = call->options.link_files.count > 0;
+    tile_emit_options emit = {.stage = links ? TILE_STAGE_PTX : TILE_STAGE_IR};
     TRY(open_kernel(call, &emit.kernel));
     return emit.kernel ? source_show(call, emit, NULL) : tile_check(call->module);
 }

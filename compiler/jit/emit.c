@@ -111,7 +111,9 @@ static bool write_file(jit_job *job, const emit_request *request, emitted_file *
     }
     arena_defer(out->memory, free_loaded, file->loaded);
     if (request->options.stage == TILE_STAGE_STATS) {
-        statistics_write(out, file);
+        if (!statistics_write(job->context, out, file)) {
+            return false;
+        }
         if (request->winner) {
             text_printf(out, WINNER_LINE, request->winner);
         }

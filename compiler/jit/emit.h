@@ -16,6 +16,7 @@ typedef struct {
 
 // Every name in the header starts with `prefix`, made into an identifier.
 void header_write(text_buffer *out, const emitted_file *file, const char *prefix);
-void statistics_write(text_buffer *out, const emitted_file *file);
+// False after reporting an error.
+bool statistics_write(compilation *context, text_buffer *out, const emitted_file *file);
 
 #endif

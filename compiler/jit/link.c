@@ -1,6 +1,7 @@
 // The files of the user's own device code.
 #include "compiler/jit/jit.h"
 
+#include "compiler/jit/prototypes.h"
 #include "compiler/jit/toolkit.h"
 #include "runtime/file.h"
 
@@ -43,7 +44,7 @@ bool jit_read_link(compilation *context, const char *path, link_input *input)
         return false;
     }
     const char *name = arena_string(&context->memory, path, strlen(path));
-    input->code = (linked_code){name, is_llvm ? LINKED_LLVM : LINKED_PTX, data, size};
+    input->code = (linked_code){name, is_llvm ? LINKED_LLVM : LINKED_PTX, data, .size = size};
     return true;
 }
 
@@ -52,6 +53,20 @@ typedef struct {
     const gpu_target *target;
 } link_request;
 
+// Replaces the source with its PTX.
+static bool compile_cuda(compilation *context, const link_request *request, linked_code *code)
+{
+    const char *probes = prototypes_write_probes(&context->memory, request->module->program);
+    code->data = toolkit_compile_cuda(context, code, probes, request->target);
+    if (!code->data) {
+        return false;
+    }
+    code->size = strlen(code->data);
+    code->is_from_cuda = true;
+    prototypes_read(&context->memory, code);
+    return true;
+}
+
 static bool add_set(compilation *context, void *data)
 {
     const link_request *request = data;
@@ -59,12 +74,8 @@ static bool add_set(compilation *context, void *data)
     linked_code *codes = ARENA_NEW(&context->memory, linked_code, module->link_count);
     for (int i = 0; i < module->link_count; i++) {
         codes[i] = module->links[i].code;
-        if (module->links[i].is_cuda) {
-            codes[i].data = toolkit_compile_cuda(context, &module->links[i].code, request->target);
-            if (!codes[i].data) {
-                return false;
-            }
-            codes[i].size = strlen(codes[i].data);
+        if (module->links[i].is_cuda && !compile_cuda(context, request, &codes[i])) {
+            return false;
         }
     }
     struct link_set *set = ARENA_NEW(&context->memory, struct link_set, 1);

@@ -236,5 +236,12 @@ static bool check_all(jit_job *job, void *data)
 tile_status tile_check(tile_module *module)
 {
     TRY(jit_require_source(module, "checking"));
-    return jit_run((jit_module *)module, check_all, NULL);
+    if (!((jit_module *)module)->link_count || !module->kernel_count) {
+        return jit_run((jit_module *)module, check_all, NULL);
+    }
+    // Only compiling a kernel shows whether the linked code suits it.
+    char *ptx = NULL;
+    tile_status status = tile_emit(module, NULL, &ptx);
+    tile_text_free(ptx);
+    return status;
 }

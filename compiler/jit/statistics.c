@@ -67,9 +67,12 @@ static bool write_from_driver(text_buffer *out, kernel_variant *variant)
     return is_known;
 }
 
-void statistics_write(text_buffer *out, const emitted_file *file)
+bool statistics_write(compilation *context, text_buffer *out, const emitted_file *file)
 {
-    const char *log = toolkit_assemble(out->memory, file->ptx, file->target);
+    const char *log = NULL;
+    if (!toolkit_assemble(context, file->ptx, file->target, &log)) {
+        return false;
+    }
     for (int i = 0; i < file->kernel_count; i++) {
         const compiled_kernel *compiled = &file->kernels[i];
         const tile_kernel *kernel = file->loaded->kernels[i];
@@ -81,9 +84,12 @@ void statistics_write(text_buffer *out, const emitted_file *file)
                         compiled->entry_count > 1 ? role : "");
             if (!write_from_ptxas(out, log, entry->entry.symbol) &&
                 !write_from_driver(out, &kernel->variants[j])) {
-                text_printf(out, "  registers are not known without ptxas or such a GPU\n");
+                text_printf(
+                    out,
+                    "  registers are not known without ptxas for this target, or such a GPU\n");
             }
             text_printf(out, "%s%s", *entry->statistics == ' ' ? "" : "  ", entry->statistics);
         }
     }
+    return true;
 }

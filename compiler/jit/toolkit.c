@@ -98,21 +98,57 @@ static const char *run_program(arena *memory, const char **arguments, bool *succ
     return read_text(memory, log_path);
 }
 
-const char *toolkit_assemble(arena *memory, const char *ptx, const gpu_target *target)
+// ---- ptxas ----
+
+// A ptxas that is older than the PTX or the target cannot judge them.
+static bool is_too_old(const char *log)
 {
+    return strstr(log, "Unsupported .version") || strstr(log, "option 'gpu-name'");
+}
+
+// The lines that say what is wrong, without the name of a file that is about to be removed.
+static const char *complaints_in(arena *memory, const char *log, const char *path)
+{
+    text_buffer out = {.memory = memory};
+    const char *place = arena_printf(memory, "ptxas %s, ", path);
+    for (const char *line = log; *line; line += strspn(line, "\n")) {
+        line += strncmp(line, place, strlen(place)) == 0 ? strlen(place) : 0;
+        int length = (int)strcspn(line, "\n");
+        if (strncmp(line, "ptxas info", strlen("ptxas info")) != 0) {
+            text_printf(&out, "\n%.*s", length, line);
+        }
+        line += length;
+    }
+    return text_string(&out);
+}
+
+bool toolkit_assemble(compilation *context, const char *ptx, const gpu_target *target,
+                      const char **report)
+{
+    arena *memory = &context->memory;
     const char *input = temporary_file(memory, ".ptx", ptx, strlen(ptx));
     const char *output = temporary_file(memory, ".cubin", "", 0);
     const char *arguments[] = {"ptxas", "-v", "-arch", target->name, input, "-o", output, NULL};
     bool succeeded = false;
     const char *log = input && output ? run_program(memory, arguments, &succeeded) : NULL;
-    return succeeded ? log : NULL;
+    *report = NULL;
+    if (!log || is_too_old(log)) {
+        return true;
+    }
+    if (!succeeded || strstr(log, "ptxas fatal")) {
+        report_error(context, (source_span){0}, "ptxas rejects the PTX for %s:%s", target->name,
+                     complaints_in(memory, log, input));
+        return false;
+    }
+    *report = log;
+    return true;
 }
 
 // ---- CUDA C++ ----
 
 typedef struct {
     arena *memory;
-    const linked_code *source;
+    const char *name, *text;
     const char *architecture, *own_folder; // as options
     const char *ptx, *log;                 // a log with no PTX says what is wrong
 } cuda_build;
@@ -178,7 +214,7 @@ static void build_by_nvrtc(cuda_build *build)
         !find_symbol(library, "nvrtcGetPTX", &api->ptx) ||
         !find_symbol(library, "nvrtcGetProgramLogSize", &api->log_size) ||
         !find_symbol(library, "nvrtcGetProgramLog", &api->log) ||
-        api->create(&api->program, build->source->data, build->source->name, 0, NULL, NULL)) {
+        api->create(&api->program, build->text, build->name, 0, NULL, NULL)) {
         return;
     }
     arena_defer(memory, destroy_program, api);
@@ -205,10 +241,9 @@ static void build_by_nvrtc(cuda_build *build)
 static void build_by_nvcc(cuda_build *build)
 {
     arena *memory = build->memory;
-    const char *name = build->source->name;
-    const char *text =
-        arena_printf(memory, "#line 1 \"%s\"\n%s", strpbrk(name, "\"\\\n") ? "linked.cu" : name,
-                     build->source->data);
+    const char *name = build->name;
+    const char *text = arena_printf(memory, "#line 1 \"%s\"\n%s",
+                                    strpbrk(name, "\"\\\n") ? "linked.cu" : name, build->text);
     const char *input = temporary_file(memory, ".cu", text, strlen(text));
     const char *output = temporary_file(memory, ".ptx", "", 0);
     const char *arguments[] = {
@@ -222,22 +257,31 @@ static void build_by_nvcc(cuda_build *build)
     build->ptx = *ptx ? ptx : NULL;
 }
 
-const char *toolkit_compile_cuda(compilation *context, const linked_code *source,
+static void build_text(cuda_build *build, const char *text)
+{
+    build->text = text;
+    // NVRTC is much the faster, but has none of the host's headers.
+    build_by_nvrtc(build);
+    if (!build->ptx) {
+        build_by_nvcc(build);
+    }
+}
+
+const char *toolkit_compile_cuda(compilation *context, const linked_code *source, const char *extra,
                                  const gpu_target *target)
 {
     arena *memory = &context->memory;
     const char *slash = strrchr(source->name, '/');
     cuda_build build = {
         .memory = memory,
-        .source = source,
+        .name = source->name,
         .architecture = arena_printf(memory, "-arch=compute_%s", target->name + strlen("sm_")),
         .own_folder = arena_printf(memory, "-I%.*s.", slash ? (int)(slash + 1 - source->name) : 0,
                                    source->name),
     };
-    // NVRTC is much the faster, but has none of the host's headers.
-    build_by_nvrtc(&build);
+    build_text(&build, arena_printf(memory, "%s%s", source->data, extra));
     if (!build.ptx) {
-        build_by_nvcc(&build);
+        build_text(&build, source->data);
     }
     if (!build.ptx && build.log) {
         report_error(context, (source_span){0}, "cannot compile %s:\n%s", source->name, build.log);

@@ -3,149 +3,26 @@
 // several entries can share a PTX file.
 #include "compiler/llvm/link.h"
 
-#include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
-#include <llvm-c/DebugInfo.h>
-#include <llvm-c/IRReader.h>
 #include <llvm-c/Linker.h>
-#include <llvm-c/Target.h>
-#include <stdlib.h>
 #include <string.h>
 
 extern const unsigned char libdevice_bitcode[];
 extern const size_t libdevice_bitcode_size;
 
-#define NEWEST_PTX_OF_LLVM 90
 // Each function is tidied once, before it is copied for every element.
 #define CALLEE_PASSES "sroa,instsimplify,simplifycfg,early-cse,instsimplify,simplifycfg"
-
-#define FOR_EACH_FUNCTION(function, module)                              \
-    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; \
-         function = LLVMGetNextFunction(function))
-
-static const char *name_of(LLVMValueRef value)
-{
-    size_t length;
-    return LLVMGetValueName2(value, &length);
-}
 
 static void set_name(LLVMValueRef value, const char *name)
 {
     LLVMSetValueName2(value, name, strlen(name));
 }
 
-static unsigned attribute_kind(const char *name)
-{
-    return LLVMGetEnumAttributeKindForName(name, strlen(name));
-}
-
-static void remove_attribute(LLVMValueRef function, const char *name)
-{
-    LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute_kind(name));
-    LLVMRemoveStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, strlen(name));
-}
-
-static bool has_attribute(LLVMValueRef function, const char *name)
-{
-    return LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute_kind(name));
-}
-
-static void adopt(llvm_unit *unit, LLVMModuleRef module)
-{
-    LLVMSetTarget(module, LLVMGetTarget(unit->module));
-    LLVMSetModuleDataLayout(module, LLVMGetModuleDataLayout(unit->module));
-}
-
-static void require_features(llvm_unit *unit, LLVMValueRef function)
-{
-    static const char name[] = "target-features";
-    LLVMAttributeRef attribute =
-        LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, strlen(name));
-    if (!attribute) {
-        return;
-    }
-    unsigned length;
-    const char *features = LLVMGetStringAttributeValue(attribute, &length);
-    const char *ptx = strstr(arena_string(&unit->context->memory, features, length), "+ptx");
-    long version = ptx ? strtol(ptx + strlen("+ptx"), NULL, 10) : 0;
-    llvm_require_ptx(unit, version < NEWEST_PTX_OF_LLVM ? (int)version : NEWEST_PTX_OF_LLVM);
-}
-
-// Leaves nothing that would keep a function alive, or out of line, or tied to another target.
-static void prepare_user_module(llvm_unit *unit, LLVMModuleRef module)
-{
-    static const char *const lists[] = {"llvm.used", "llvm.compiler.used"};
-    adopt(unit, module);
-    LLVMStripModuleDebugInfo(module);
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
-        LLVMValueRef list = LLVMGetNamedGlobal(module, lists[i]);
-        if (list) {
-            LLVMDeleteGlobal(list);
-        }
-    }
-    llvm_require_ptx(unit, USER_CODE_PTX_VERSION);
-    FOR_EACH_FUNCTION(function, module)
-    {
-        require_features(unit, function);
-        remove_attribute(function, "target-features");
-        remove_attribute(function, "target-cpu");
-        if (has_attribute(function, "optnone")) {
-            remove_attribute(function, "optnone");
-            remove_attribute(function, "noinline");
-        }
-        // The linker would drop an inline function that nothing calls yet.
-        if (LLVMGetLinkage(function) == LLVMLinkOnceODRLinkage) {
-            LLVMSetLinkage(function, LLVMWeakODRLinkage);
-        }
-    }
-}
-
-// Gives NULL, or what is wrong.
-static const char *link_user_module(llvm_unit *unit, const linked_code *code)
-{
-    LLVMMemoryBufferRef buffer =
-        LLVMCreateMemoryBufferWithMemoryRange(code->data, code->size, code->name, true);
-    LLVMModuleRef module = NULL;
-    char *message = NULL;
-    bool failed = LLVMParseIRInContext2(unit->llvm, buffer, &module, &message);
-    LLVMDisposeMemoryBuffer(buffer);
-    if (failed) {
-        return llvm_take_message(unit, message);
-    }
-    failed = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
-    const char *fault = llvm_take_message(unit, message);
-    if (failed) {
-        return fault;
-    }
-    const char *triple = LLVMGetTarget(module);
-    if (*triple && strncmp(triple, "nvptx64", strlen("nvptx64")) != 0) {
-        return arena_printf(&unit->context->memory, "it is for %s, not nvptx64", triple);
-    }
-    prepare_user_module(unit, module);
-    return LLVMLinkModules2(unit->module, module) ? llvm_take_diagnostics(unit) : NULL;
-}
-
-static bool read_user_code(llvm_unit *unit, ptx_library *library)
-{
-    for (int i = 0; i < unit->options->linked_count; i++) {
-        const linked_code *code = &unit->options->linked[i];
-        const char *fault = code->kind == LINKED_PTX
-                                ? ptx_library_add(library, code, unit->options->target)
-                                : link_user_module(unit, code);
-        if (fault) {
-            report_error(unit->context, llvm_user_span(unit), "cannot link %s: %.*s", code->name,
-                         (int)strcspn(fault, "\n"), fault);
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool needs_libdevice(const llvm_unit *unit)
 {
     FOR_EACH_FUNCTION(function, unit->module)
     {
-        if (LLVMIsDeclaration(function) && strncmp(name_of(function), "__nv", 4) == 0) {
+        if (LLVMIsDeclaration(function) && strncmp(llvm_name_of(function), "__nv", 4) == 0) {
             return true;
         }
     }
@@ -164,7 +41,7 @@ static LLVMModuleRef open_libdevice(llvm_unit *unit)
                      llvm_take_diagnostics(unit));
         return NULL;
     }
-    adopt(unit, module);
+    llvm_adopt(unit, module);
     FOR_EACH_FUNCTION(function, module)
     {
         if (!LLVMIsDeclaration(function) && LLVMGetLinkage(function) == LLVMExternalLinkage) {
@@ -225,7 +102,7 @@ static bool inline_callees(llvm_unit *unit, LLVMValueRef entry)
         if (function != entry && !LLVMIsDeclaration(function)) {
             any = true;
             make_internal(function);
-            if (!has_attribute(function, "noinline")) {
+            if (!llvm_has_attribute(function, "noinline")) {
                 llvm_add_attribute(unit, function, LLVMAttributeFunctionIndex, "alwaysinline");
             }
             if (LLVMGetFirstUse(function) && !llvm_run_passes(unit, function, CALLEE_PASSES)) {
@@ -239,7 +116,7 @@ static bool inline_callees(llvm_unit *unit, LLVMValueRef entry)
 // Prefixes a definition, or points a declaration at the user's PTX.
 static bool settle_name(llvm_unit *unit, ptx_library *library, LLVMValueRef global)
 {
-    const char *name = name_of(global);
+    const char *name = llvm_name_of(global);
     if (!LLVMIsDeclaration(global)) {
         set_name(global,
                  arena_printf(&unit->context->memory, "%s$%s", unit->options->symbol, name));
@@ -254,6 +131,7 @@ static bool settle_name(llvm_unit *unit, ptx_library *library, LLVMValueRef glob
     if (!symbol) {
         report_error(unit->context, llvm_user_span(unit),
                      "the linked code uses `%s`, which nothing defines", name);
+        llvm_help_with_missing(unit, name);
         return false;
     }
     set_name(global, ptx_library_use(library, symbol));
@@ -274,13 +152,14 @@ static bool settle_names(llvm_unit *unit, ptx_library *library, LLVMValueRef ent
     if (settled && library->missing) {
         report_error(unit->context, llvm_user_span(unit),
                      "the linked code uses `%s`, which no linked PTX defines", library->missing);
+        llvm_help_with_missing(unit, library->missing);
     }
     return settled && !library->missing;
 }
 
 static bool link_libraries(llvm_unit *unit, ptx_library *library)
 {
-    if (unit->user_functions && !read_user_code(unit, library)) {
+    if (unit->user_functions && !llvm_read_user_code(unit, library)) {
         return false;
     }
     bool needed = needs_libdevice(unit);

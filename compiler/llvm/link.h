@@ -10,6 +10,10 @@
 
 #define NOWHERE ((source_span){0, 0})
 
+#define FOR_EACH_FUNCTION(function, module)                              \
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; \
+         function = LLVMGetNextFunction(function))
+
 // unit.c
 // Moves a message of LLVM's, which may be NULL, into the arena.
 const char *llvm_take_message(llvm_unit *unit, char *message);
@@ -26,6 +30,15 @@ bool llvm_link(llvm_unit *unit, ptx_library *library);
 
 // ptx_mend.c
 const char *ptx_mend(arena *memory, const char *module);
+
+// user_files.c
+bool llvm_read_user_code(llvm_unit *unit, ptx_library *library);
+// Adds to the latest error the likeliest reason why no linked file defines a symbol.
+void llvm_help_with_missing(llvm_unit *unit, const char *name);
+// Gives a module the unit's target.
+void llvm_adopt(llvm_unit *unit, LLVMModuleRef module);
+const char *llvm_name_of(LLVMValueRef value);
+bool llvm_has_attribute(LLVMValueRef function, const char *name);
 
 // user_call.c
 // Points each call of the user's functions at its definition: in the module, the library or else

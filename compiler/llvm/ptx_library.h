@@ -8,6 +8,7 @@
 typedef struct {
     unsigned bytes; // 0 for one that cannot be passed, such as a `.reg`
     bool is_array, is_float;
+    c_type source_type; // from the file's prototype of the function, if it has one
 } ptx_param;
 
 // A function or variable that a file defines, or declares `.extern`.

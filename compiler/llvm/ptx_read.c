@@ -162,6 +162,22 @@ static bool read_statement(arena *memory, const char **cursor, statement *curren
     }
 }
 
+static void apply_prototype(ptx_symbol *function)
+{
+    const linked_code *file = function->file;
+    for (int i = 0; i < file->prototype_count; i++) {
+        const c_prototype *prototype = &file->prototypes[i];
+        if (strcmp(prototype->name, function->name) != 0 ||
+            prototype->type_count != function->param_count + 1) {
+            continue;
+        }
+        function->result.source_type = prototype->types[0];
+        for (int j = 0; j < function->param_count; j++) {
+            function->params[j].source_type = prototype->types[j + 1];
+        }
+    }
+}
+
 // Gives NULL, or a fault.
 static const char *add_symbols(ptx_library *library, const statement *current)
 {
@@ -174,6 +190,9 @@ static const char *add_symbols(ptx_library *library, const statement *current)
         if (rival && !rival->is_weak && !symbol.is_weak) {
             return arena_printf(memory, "`%s` is also defined in %s", symbol.name,
                                 rival->file->name);
+        }
+        if (symbol.is_function) {
+            apply_prototype(&symbol);
         }
         ARENA_PUSH(memory, library->symbols, library->symbol_count, symbol);
     }

@@ -200,9 +200,20 @@ static void build_adapter(llvm_unit *unit, LLVMValueRef adapter, LLVMValueRef ca
     }
 }
 
-// PTX gives little more than a size, so this is the type that we want wherever that fits.
-static LLVMTypeRef type_from_ptx(llvm_unit *unit, ptx_param param, LLVMTypeRef wanted)
+// NULL if nothing but the size is known.
+static LLVMTypeRef known_type(llvm_unit *unit, ptx_param param)
 {
+    static const tile_dtype elements[] = {
+        [C_BOOL] = TILE_BOOL,      [C_INTEGER_8] = TILE_I8,   [C_INTEGER_16] = TILE_I16,
+        [C_INTEGER_32] = TILE_I32, [C_INTEGER_64] = TILE_I64, [C_FLOAT] = TILE_F32,
+        [C_DOUBLE] = TILE_F64,
+    };
+    if (param.source_type == C_POINTER) {
+        return LLVMPointerTypeInContext(unit->llvm, 0);
+    }
+    if (param.source_type >= C_BOOL && param.source_type <= C_DOUBLE) {
+        return llvm_element_type(unit, elements[param.source_type]);
+    }
     LLVMTypeRef integer = LLVMIntTypeInContext(unit->llvm, param.bytes == 2 ? 16 : 8);
     if (param.is_array && param.bytes >= 1 && param.bytes <= 2) {
         return LLVMStructTypeInContext(unit->llvm, &integer, 1, false);
@@ -210,8 +221,15 @@ static LLVMTypeRef type_from_ptx(llvm_unit *unit, ptx_param param, LLVMTypeRef w
     if (param.is_array || (param.bytes != 4 && param.bytes != 8)) {
         return LLVMArrayType2(LLVMInt8TypeInContext(unit->llvm), param.bytes);
     }
-    if (param.is_float) {
-        return llvm_element_type(unit, param.bytes == 4 ? TILE_F32 : TILE_F64);
+    return param.is_float ? llvm_element_type(unit, param.bytes == 4 ? TILE_F32 : TILE_F64) : NULL;
+}
+
+// Where PTX gives only a size, this is the type that we want if that fits.
+static LLVMTypeRef type_from_ptx(llvm_unit *unit, ptx_param param, LLVMTypeRef wanted)
+{
+    LLVMTypeRef known = known_type(unit, param);
+    if (known) {
+        return known;
     }
     unsigned size = wanted ? size_of(unit, wanted) : 0;
     if (size == 0 || (size == 8) != (param.bytes == 8)) {
@@ -269,17 +287,39 @@ static LLVMValueRef find_callee(llvm_unit *unit, const struct user_function *use
 static void report_missing(llvm_unit *unit, const struct user_function *user)
 {
     report_error(unit->context, user->span, "no linked code defines `%s`", user->name);
-    if (unit->options->linked_count == 0) {
-        report_help(unit->context, "give the file that defines it with --link");
-    } else {
-        report_help(unit->context, "in CUDA C++, define it as `extern \"C\" __device__`");
-    }
+    llvm_help_with_missing(unit, user->name);
 }
 
-static void report_mismatch(llvm_unit *unit, const struct user_function *user, LLVMValueRef callee)
+static const char *ptx_param_text(llvm_unit *unit, ptx_param param)
 {
+    LLVMTypeRef known = known_type(unit, param);
+    return known ? type_text(unit, known)
+                 : arena_printf(&unit->context->memory, "%u bits", 8 * param.bytes);
+}
+
+// Not that of our declaration of the function, in which some types are guesses.
+static const char *ptx_signature_text(llvm_unit *unit, const ptx_symbol *symbol)
+{
+    text_buffer text = {.memory = &unit->context->memory};
+    text_printf(&text, "(");
+    for (int i = 0; i < symbol->param_count; i++) {
+        text_printf(&text, "%s%s", i ? ", " : "", ptx_param_text(unit, symbol->params[i]));
+    }
+    text_printf(&text, ")");
+    if (symbol->has_result) {
+        text_printf(&text, " -> %s", ptx_param_text(unit, symbol->result));
+    }
+    return text_string(&text);
+}
+
+static void report_mismatch(llvm_unit *unit, const struct user_function *user,
+                            const ptx_library *library, LLVMValueRef callee)
+{
+    const ptx_symbol *symbol =
+        LLVMIsDeclaration(callee) ? ptx_library_find(library, user->name) : NULL;
     report_error(unit->context, user->span, "`%s` is defined as %s, but called as %s", user->name,
-                 signature_text(unit, callee), signature_text(unit, user->adapter));
+                 symbol ? ptx_signature_text(unit, symbol) : signature_text(unit, callee),
+                 signature_text(unit, user->adapter));
     report_help(unit->context, "`int` is `long long`; a tile crosses as a pointer, the result's "
                                "first, and an array as its pointer, extents and strides");
 }
@@ -295,7 +335,7 @@ bool llvm_bind_user_calls(llvm_unit *unit, const ptx_library *library, LLVMModul
         }
         bound = false;
         if (callee) {
-            report_mismatch(unit, user, callee);
+            report_mismatch(unit, user, library, callee);
         } else {
             report_missing(unit, user);
         }

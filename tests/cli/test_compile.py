@@ -74,6 +74,26 @@ def test_statistics(tilec):
     assert "not known" in tilec("add.tile", "--stats", variables={"CUDA_HOME": "/none"}).stdout
 
 
+@needs_ptxas
+def test_statistics_give_the_complaint_of_ptxas(tilec):
+    Path("k.tile").write_text(
+        'kernel k() -> (y: f32[]) grid(1) { y[] = asm("bogus.f32 $0, $1;", f32, 1.0); }'
+    )
+    tools = {"CUDA_HOME": Path(PTXAS).resolve().parent.parent}
+    message = tilec.refusal("k.tile", "--stats", variables=tools)
+    assert "ptxas rejects the PTX for sm_80" in message
+    line = int(re.search(r"^line (\d+); error.*'bogus'", message, re.MULTILINE)[1])
+    assert "bogus.f32" in tilec("k.tile", "-o-").stdout.splitlines()[line - 1]
+
+
+@needs_ptxas
+def test_a_ptxas_that_is_too_old_is_no_error(tilec):
+    Path("k.tile").write_text("extern fn f() -> f32; kernel k(y: mut f32[]) { y[] = f(); }")
+    Path("f.ptx").write_text(".version 99.0\n.visible .func (.param .b32 r) f() { ret; }")
+    tools = {"CUDA_HOME": Path(PTXAS).resolve().parent.parent}
+    assert "not known" in tilec("k.tile", "--link=f.ptx", "--stats", variables=tools).stdout
+
+
 def test_registers_from_the_driver(tilec, gpu):
     child = tilec("run", "add.tile", "N=8", "--stats", on=gpu, variables={"CUDA_HOME": "/none"})
     assert re.search(r"\d+ registers, .* by the driver", child.stdout.replace("(", ""))
@@ -114,6 +134,22 @@ def test_header(tilec, compiler):
     archive = ["-x", "none", BUILD / "lib" / "libtilert.a", "-lm", "-ldl", "-pthread"]
     subprocess.run([*compiler.split(), *flags, "main.c", *archive], check=True)
     subprocess.run(["./a.out"], env=environment("sm_90"), check=True)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "order"),
+    [
+        ("offsets: i32[B + 1], x: f32[N]", "B N"),
+        ("a: f32[2 * cdiv(K, M)], b: f32[N, M, K]", "K M N"),
+        ("a: f32[max(N, 1)], b: f32[M, max, N]", "N M max"),
+        ("a: f32[_, B + 1], b: f32[N, _]", "B N _ _"),
+    ],
+)
+def test_extents_are_passed_as_the_signature_reads(tilec, parameters, order):
+    source = f"kernel f({parameters}) grid(1) {{}}"
+    header = tilec("-", "--emit", "header", input=source).stdout
+    assert re.findall(r"int64_t (\w+)_,", header) == order.replace("_", "").split()
+    assert re.findall(r'extent "(\w+)"', tilec("-", input=source).stdout) == order.split()
 
 
 @pytest.mark.parametrize(

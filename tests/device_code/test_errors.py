@@ -1,5 +1,7 @@
 """Device code that cannot be used gets a message at its line, never one from LLVM."""
 
+import shutil
+
 import pytest
 
 from harness import run_tilec
@@ -28,11 +30,11 @@ FAULTS = {
     "no result": ({"a.ll": "define void @f(float %x) { ret void }"}, "defined as (f32), but"),
     "another size": (
         {"a.ptx": HEADER + IDENTITY_PTX.replace(".b32 x", ".f64 x")},
-        "defined as (f64) -> f32",
+        "defined as (f64) -> 32 bits",
     ),
     "another count": (
         {"a.ptx": HEADER + IDENTITY_PTX.replace(".param .b32 x", "")},
-        "defined as () -> f32",
+        "defined as () -> 32 bits",
     ),
     "bad syntax": ({"a.ll": "define float @f(float %x) {\n  oops\n}"}, "a.ll:2:3"),
     "invalid IR": (
@@ -44,7 +46,24 @@ FAULTS = {
         {"a.ll": f'target triple = "x86_64-pc-linux-gnu"\n{IDENTITY_IR}'},
         "it is for x86_64-pc-linux-gnu, not nvptx64",
     ),
-    "IR twice": ({"a.ll": IDENTITY_IR, "b.ll": IDENTITY_IR}, "multiply defined"),
+    "IR twice": ({"a.ll": IDENTITY_IR, "b.ll": IDENTITY_IR}, "`f` is also defined in"),
+    "a variable twice": (
+        {"a.ll": f"@v = global i32 1\n{IDENTITY_IR}", "b.ll": "@v = global i32 2"},
+        "`v` is also defined in",
+    ),
+    "IR, then PTX": (
+        {"a.ll": IDENTITY_IR, "b.ptx": HEADER + IDENTITY_PTX},
+        "`f` is also defined in",
+    ),
+    "PTX, then IR": (
+        {"a.ptx": HEADER + IDENTITY_PTX, "b.ll": IDENTITY_IR},
+        "`f` is also defined in",
+    ),
+    "PTX without -rdc": ({"a.ptx": HEADER}, "-rdc=true"),
+    "mangled PTX": (
+        {"a.ptx": HEADER + IDENTITY_PTX.replace(" f(", " _Z1ff(")},
+        'extern "C" __device__',
+    ),
     "PTX twice": (
         {"a.ptx": HEADER + IDENTITY_PTX, "b.ptx": HEADER + IDENTITY_PTX},
         "`f` is also defined in",
@@ -79,14 +98,76 @@ def assert_refused(source, options, text):
     assert sum(" error: " in line for line in result.stderr.splitlines()) == 1
 
 
+def link_options(folder, files):
+    options = []
+    for name, contents in files.items():
+        (folder / name).write_bytes(contents.encode("latin-1"))
+        options += ["--link", folder / name]
+    return options
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_linking(fault, tmp_path):
     files, text = FAULTS[fault]
-    options = []
-    for name, contents in files.items():
-        (tmp_path / name).write_bytes(contents.encode("latin-1"))
-        options += ["--link", tmp_path / name]
-    assert_refused(SOURCE, options, text)
+    assert_refused(SOURCE, link_options(tmp_path, files), text)
+
+
+@pytest.mark.parametrize("choice", [[], ["--kernel", "k"]])
+def test_check_looks_at_the_linked_code(choice, tmp_path):
+    files, text = FAULTS["another type"]
+    result = run_tilec("check", "-", *choice, *link_options(tmp_path, files), input=SOURCE)
+    assert result.returncode == 1
+    assert text in result.stderr
+    options = link_options(tmp_path, {"a.ll": IDENTITY_IR})
+    result = run_tilec("check", "-", *choice, *options, input=SOURCE)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_a_weak_or_private_definition_is_no_rival(tmp_path):
+    files = {
+        "a.ll": IDENTITY_IR,
+        "b.ll": IDENTITY_IR.replace("define", "define linkonce_odr"),
+        "c.ll": IDENTITY_IR.replace("define", "define internal"),
+        "d.ptx": HEADER + IDENTITY_PTX.replace(".visible", ".weak"),
+    }
+    result = run_tilec("check", "-", *link_options(tmp_path, files), input=SOURCE)
+    assert result.returncode == 0, result.stderr
+
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
+IDENTITY_CUDA = 'extern "C" __device__ float f(float x) { return x; }'
+# Names that the file lacks, or that are overloaded there, must not spoil the check of `f`.
+OTHER_EXTERNS = "\nextern fn absent(x: f32) -> f32; extern fn min(x: f32) -> f32;"
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("declared", "defined", "text"),
+    [
+        ("(x: i32) -> i32", "float f(float x)", "(f32) -> f32, but called as (i32) -> i32"),
+        ("(x: f64) -> f32", "float f(float x)", "(f32) -> f32, but called as (f64) -> f32"),
+        ("(x: f32) -> f32", "int f(float x)", "(f32) -> i32, but called as (f32) -> f32"),
+        ("(x: i32) -> f64", "double f(short x)", "(i16) -> f64, but called as (i32) -> f64"),
+        ("(x: int) -> f32", "float f(float *x)", "(pointer) -> f32, but called as (i64) -> f32"),
+    ],
+)
+def test_the_types_of_a_cuda_function_are_checked(declared, defined, text, tmp_path):
+    source = f"\nextern fn f{declared}; kernel k(y: mut f64[]) {{ y[] = f(1); }}{OTHER_EXTERNS}"
+    files = {"a.cu": f'extern "C" __device__ {defined} {{ return 0; }}'}
+    assert_refused(source, link_options(tmp_path, files), f"`f` is defined as {text}")
+
+
+@needs_nvcc
+def test_a_cuda_file_may_use_the_name_of_another_extern_fn(tmp_path):
+    options = link_options(tmp_path, {"a.cu": f"typedef int absent;\n{IDENTITY_CUDA}"})
+    result = run_tilec("check", "-", *options, input=SOURCE + OTHER_EXTERNS)
+    assert result.returncode == 0, result.stderr
+
+
+@needs_nvcc
+def test_a_function_in_both_cuda_and_ir(tmp_path):
+    options = link_options(tmp_path, {"a.ll": IDENTITY_IR, "b.cu": IDENTITY_CUDA})
+    assert_refused(SOURCE, options, f"a.ll: `f` is also defined in {tmp_path / 'b.cu'}")
 
 
 @pytest.mark.parametrize(

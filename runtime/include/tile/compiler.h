@@ -72,7 +72,8 @@ TILE_API tile_status tile_compile(const char *source, const tile_compile_options
 TILE_API tile_status tile_compile_bytes(const char *source, size_t size,
                                         const tile_compile_options *options, tile_module **module);
 
-/* Checks every kernel now, with the module's defines and the defaults. */
+/* Checks every kernel now, with the module's defines and the defaults. If the module has
+ * `link_files`, this compiles the kernels too, to check their calls. */
 TILE_API tile_status tile_check(tile_module *module);
 
 /* ---- Text of each stage ---- */

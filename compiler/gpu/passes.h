@@ -9,6 +9,7 @@ void gpu_prepare_dots(gpu_plan *plan);
 // False after reporting a tile that is too large.
 bool gpu_choose_warps(gpu_plan *plan);
 void gpu_realign_loads(gpu_plan *plan);
+void gpu_guard_masks(gpu_plan *plan);
 void gpu_plan_dots(gpu_plan *plan);
 void gpu_plan_accesses(gpu_plan *plan);
 void gpu_make_rings(gpu_plan *plan);

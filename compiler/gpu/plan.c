@@ -63,6 +63,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
             return NULL;
         }
         gpu_realign_loads(plan);
+        gpu_guard_masks(plan);
         gpu_plan_dots(plan);
         gpu_plan_accesses(plan);
         gpu_make_rings(plan);

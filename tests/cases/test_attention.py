@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import references
 
-from harness import EXAMPLES, ROOT, assert_close, random, wide
+from harness import EXAMPLES, ROOT, assert_close, assert_equal, integers, random, wide
 
 VARIANTS = ROOT / "tests/bench/kernels/attention_variants.tile"
 
@@ -88,3 +88,32 @@ def test_packed_sequences(device):
     o = device.run(VARIANTS, q, k, v, offsets, 150, kernel="packed", BN=64)
     for lo, hi in itertools.pairwise(np.unique(offsets)):
         assert_attends(*(each[None, lo:hi].swapaxes(1, 2) for each in (o, q, k, v)))
+
+
+MASKS = {
+    "cols <= rows && rows - cols < window": lambda r, c: (c <= r) & (r - c < 150),
+    "!(cols > rows + 1 || cols >= L - 1)": lambda r, c: (c <= r + 1) & (c < 255),
+    "cols < 64 || 2 * arange(64) + rows > 191 || window < 0": (
+        lambda r, c: (c < 64) | (2 * (c % 64) + r > 191)
+    ),
+    "(cols as i32 - 100) as i8 < 27": lambda r, c: (c - 100).astype(np.int8) + 0 * r < 27,
+}
+MASKED = """kernel k(q: f16[S, 16], keys: f16[L, 16], window: int) -> (y: f32[S, 64]) grid(S / 64) {{
+    let rows = (bid(0) * 64 + arange(64))[:, none];
+    let mut acc = zeros([64, 64], f32);
+    for j in range(L / 64) {{
+        let cols = j * 64 + arange(64);
+        let s = dot(load(q, [bid(0), 0], [64, 16]), transpose(load(keys, [j, 0], [64, 16])));
+        acc += {0};
+    }}
+    store(y, [bid(0), 0], acc);
+}}"""
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_masks_hold_on_whole_edge_and_hidden_tiles(device, mask):
+    q, keys = integers((256, 16), "f16"), integers((256, 16), "f16")
+    source = MASKED.format(f"where({mask}, s, 5) + where({mask}, 7, 2 * s)")
+    s, holds = wide(q) @ wide(keys).T, MASKS[mask](*np.ogrid[:256, :256])
+    expected = np.where(holds, s + 7, 2 * s + 5).reshape(256, 4, 64).sum(axis=1)
+    assert_equal(device.run(source, q, keys, window=150), expected)

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from cases.test_attention import MASKED
 from cases.test_operands import CHAINED, CONVERTED, STEPS
 from cases.test_pipelines import PLAIN_STEP, matmul_with
 
@@ -119,6 +120,12 @@ def test_the_taps_of_a_stencil_share_aligned_loads(tmp_path):
     }"""
     plan = plan_of(source, tmp_path)
     assert [count(plan, each) for each in ("load", "to_shared")] == [3, 0]
+
+
+def test_a_mask_is_made_only_for_the_tiles_that_need_it(tmp_path):
+    plan = plan_of(MASKED.format("where(cols <= rows && cols < L, s, 0)"), tmp_path)
+    before, branch = re.split(r"= if .*\n", plan.split("// consumers")[1])
+    assert "bool[64, 64]" not in before and count(branch, "select") == 1
 
 
 def test_a_row_of_5120_costs_what_it_holds():

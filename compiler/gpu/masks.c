@@ -1,0 +1,191 @@
+// Keeps masks out of the steady state. In a loop of dots, `where(columns <= rows, s, -inf)` changes
+// only the few tiles on an edge. The least and greatest of each index tell, in a few scalar steps,
+// that a tile is not one of those, and a branch then skips the mask.
+#include "compiler/gpu/passes.h"
+#include "compiler/opt/ranges.h"
+
+// Of each thread. Fewer are masked in less time than a branch takes.
+#define FEWEST_ELEMENTS 16
+// How many instructions may be looked at for one mask.
+#define BUDGET 64
+// An index that may be anywhere in a wider range than this proves nothing.
+#define WIDEST_RANGE (1 << 20)
+
+typedef struct {
+    ir_builder builder;
+    const value_range *ranges;
+    const bool *is_free;
+    ir_value **no_map;
+    int budget;
+} prover;
+
+// Scalars of i64, or NULL.
+typedef struct {
+    ir_value *least, *greatest;
+} interval;
+
+static bool only_moves(const ir_inst *inst)
+{
+    return inst->op == IR_BROADCAST || inst->op == IR_RESHAPE || inst->op == IR_PERMUTE;
+}
+
+static bool is_exact_sum(const prover *state, const ir_inst *inst)
+{
+    return (inst->op == IR_ADD || inst->op == IR_SUB) &&
+           range_is_exact(inst->op, state->ranges[inst->operands[0]->id],
+                          state->ranges[inst->operands[1]->id], inst->results[0]->type.element);
+}
+
+// Of a free tile, or a scalar, of signed integers.
+static interval build_interval(prover *state, ir_value *value)
+{
+    ir_builder *builder = &state->builder;
+    const ir_inst *inst = value->inst;
+    if (--state->budget < 0 || !dtype_is_signed(value->type.element)) {
+        return (interval){0};
+    }
+    if (value->type.rank == 0) {
+        ir_value *wide = ir_build_cast(builder, value, TILE_I64);
+        return (interval){wide, wide};
+    }
+    if (only_moves(inst) || (inst->op == IR_CAST && value->type.element == TILE_I64)) {
+        return build_interval(state, inst->operands[0]);
+    }
+    if (is_exact_sum(state, inst)) {
+        interval a = build_interval(state, inst->operands[0]);
+        interval b = build_interval(state, inst->operands[1]);
+        if (!a.least || !b.least) {
+            return (interval){0};
+        }
+        b = inst->op == IR_SUB ? (interval){b.greatest, b.least} : b;
+        ir_value *least = ir_build_binary(builder, inst->op, a.least, b.least);
+        return (interval){least, ir_build_binary(builder, inst->op, a.greatest, b.greatest)};
+    }
+    value_range range = state->ranges[value->id];
+    if ((wide_int)range.max - range.min > WIDEST_RANGE) {
+        return (interval){0};
+    }
+    ir_value *least = ir_build_int(builder, range.min);
+    return (interval){least, ir_build_int(builder, range.max)};
+}
+
+static ir_value *prove_comparison(prover *state, const ir_inst *inst, bool truth)
+{
+    interval a = build_interval(state, inst->operands[0]);
+    interval b = build_interval(state, inst->operands[1]);
+    if (!a.least || !b.least) {
+        return NULL;
+    }
+    if (truth) {
+        return ir_build_binary(&state->builder, inst->op, a.greatest, b.least);
+    }
+    return ir_build_binary(&state->builder, inst->op == IR_LT ? IR_LE : IR_LT, b.greatest, a.least);
+}
+
+// A scalar that holds only if every element of the mask is `truth`, or NULL.
+static ir_value *prove(prover *state, ir_value *mask, bool truth)
+{
+    const ir_inst *inst = mask->inst;
+    if (--state->budget < 0) {
+        return NULL;
+    }
+    if (mask->type.rank == 0) {
+        return truth ? mask : ir_build_unary(&state->builder, IR_NOT, mask->type, mask);
+    }
+    if (only_moves(inst) || inst->op == IR_NOT) {
+        return prove(state, inst->operands[0], truth != (inst->op == IR_NOT));
+    }
+    if (inst->op != IR_AND && inst->op != IR_OR) {
+        return inst->op == IR_LT || inst->op == IR_LE ? prove_comparison(state, inst, truth) : NULL;
+    }
+    bool needs_both = truth == (inst->op == IR_AND);
+    ir_value *a = prove(state, inst->operands[0], truth);
+    ir_value *b = prove(state, inst->operands[1], truth);
+    if (a && b) {
+        return ir_build_binary(&state->builder, needs_both ? IR_AND : IR_OR, a, b);
+    }
+    return needs_both ? NULL : a ? a : b;
+}
+
+// Builds the tiles that the loop makes for the mask again, so that the first ones can go.
+static ir_value *copy_mask(prover *state, ir_builder *builder, ir_value *value)
+{
+    if (!value->type.rank || value->inst->parent != state->builder.region || --state->budget < 0) {
+        return value;
+    }
+    ir_inst *copy = ir_clone(builder, value->inst, state->no_map);
+    state->no_map[value->id] = NULL;
+    ir_builder before = ir_builder_before(builder->kernel, copy);
+    for (int i = 0; i < copy->operand_count; i++) {
+        copy->operands[i] = copy_mask(state, &before, copy->operands[i]);
+    }
+    return copy->results[0];
+}
+
+static void guard(prover *state, ir_inst *select)
+{
+    ir_kernel *kernel = state->builder.kernel;
+    ir_value *mask = select->operands[0];
+    bool keeps_first = !state->is_free[select->operands[1]->id];
+    ir_value *kept = select->operands[keeps_first ? 1 : 2];
+    if (!state->is_free[mask->id] || !state->is_free[select->operands[keeps_first ? 2 : 1]->id] ||
+        state->is_free[kept->id]) {
+        return;
+    }
+    ir_value *changes_nothing = prove(state, mask, keeps_first);
+    if (!changes_nothing) {
+        return;
+    }
+    ir_inst *branch = ir_build(&state->builder, IR_IF, &changes_nothing, 1);
+    ir_builder then = {kernel, ir_add_region(kernel, branch), NULL, select->span};
+    ir_builder otherwise = {kernel, ir_add_region(kernel, branch), NULL, select->span};
+    ir_build(&then, IR_YIELD, &kept, 1);
+    state->budget = BUDGET;
+    ir_value *own_mask = copy_mask(state, &otherwise, mask);
+    ir_value *masked =
+        ir_build_select(&otherwise, own_mask, select->operands[1], select->operands[2]);
+    ir_build(&otherwise, IR_YIELD, &masked, 1);
+    gpu_hand_over(kernel, select->results[0], branch);
+}
+
+// A table by value id. A mask costs little on the way to a dot, or after a whole loop of them.
+static bool *find_dot_results(const gpu_plan *plan)
+{
+    bool *follows = ARENA_NEW(plan->memory, bool, plan->kernel->value_count);
+    IR_WALK (inst, plan->kernel->body) {
+        const ir_inst *owner = inst->op == IR_YIELD ? inst->parent->owner : NULL;
+        for (int i = 0; owner && owner->op == IR_IF && i < owner->result_count; i++) {
+            follows[owner->results[i]->id] |= follows[inst->operands[i]->id];
+        }
+        for (int i = 0; ir_has_flag(inst, OP_ELEMENTWISE) && i < inst->operand_count; i++) {
+            follows[inst->results[0]->id] |= follows[inst->operands[i]->id];
+        }
+        if (inst->op == IR_DOT) {
+            follows[inst->results[0]->id] = true;
+        }
+    }
+    return follows;
+}
+
+void gpu_guard_masks(gpu_plan *plan)
+{
+    ir_kernel *kernel = plan->kernel;
+    if (!gpu_contains(kernel->body, IR_DOT) || plan->options->for_size) {
+        return;
+    }
+    prover state = {.ranges = opt_find_ranges(kernel), .is_free = gpu_find_free_tiles(kernel)};
+    state.no_map = ARENA_NEW(plan->memory, ir_value *, kernel->value_count);
+    const bool *follows_dot = find_dot_results(plan);
+    IR_WALK (inst, kernel->body) {
+        const ir_inst *owner = inst->parent->owner;
+        if (inst->op == IR_SELECT && owner && gpu_is_loop(owner) &&
+            follows_dot[inst->results[0]->id] &&
+            ir_element_count(&inst->results[0]->type) >=
+                FEWEST_ELEMENTS * (int64_t)plan->space.count) {
+            state.builder = ir_builder_before(kernel, inst);
+            state.budget = BUDGET;
+            guard(&state, inst);
+        }
+    }
+    opt_dead_code(kernel);
+}

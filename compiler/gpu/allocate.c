@@ -5,9 +5,6 @@
 #define GRANULE 128
 #define MOST_STAGES 8
 #define USUAL_COPY_STAGES 4
-#define MOST_BLOCKS 4
-// A kernel with few blocks needs this many, so more than two blocks may not cost it any.
-#define DEEP_STAGES 5
 // The driver keeps this much for itself in each block.
 #define RESERVED_BYTES 1024
 // A small buffer is not handed straight to the next one, which would cost a barrier.
@@ -236,17 +233,6 @@ static bool fit_stages(const allocator *state, int fewest, int limit)
     return false;
 }
 
-static bool has_registers_for(const gpu_plan *plan, int blocks)
-{
-    if (plan->warps > WARPGROUP_WARPS) {
-        return false;
-    }
-    if (blocks == 2) {
-        return plan->peak_words / plan->space.count <= 160;
-    }
-    return plan->producer && gpu_fills_only_by_tma(plan) && gpu_spare_registers(plan, blocks) >= 24;
-}
-
 bool gpu_allocate(gpu_plan *plan)
 {
     allocator state = {.plan = plan};
@@ -255,17 +241,12 @@ bool gpu_allocate(gpu_plan *plan)
     if (plan->ring_count == 0) {
         return fits(&state, limit);
     }
-    // One warpgroup alone leaves the tensor cores idle between its dots, so more blocks are better.
-    for (int blocks = MOST_BLOCKS; blocks > 1; blocks--) {
-        int hint = plan->kernel->stages_hint;
-        int fewest = hint > 0 ? hint : blocks > 2 ? DEEP_STAGES : 3;
-        if (has_registers_for(plan, blocks) &&
-            fit_stages(&state, fewest, (limit + RESERVED_BYTES) / blocks - RESERVED_BYTES)) {
-            if (plan->producer) {
-                gpu_share_registers(plan, blocks);
-            }
-            return true;
-        }
+    // One warpgroup alone leaves the tensor cores idle between its dots, so two blocks are better.
+    int wanted = plan->kernel->stages_hint > 0 ? plan->kernel->stages_hint : 3;
+    bool has_two = plan->warps <= WARPGROUP_WARPS && plan->peak_words / plan->space.count <= 160 &&
+                   fit_stages(&state, wanted, (limit - RESERVED_BYTES) / 2);
+    if (plan->producer) {
+        gpu_share_registers(plan, has_two ? 2 : 1);
     }
-    return fit_stages(&state, plan->thrift == THRIFT_NONE ? 2 : 1, limit);
+    return has_two || fit_stages(&state, plan->thrift == THRIFT_NONE ? 2 : 1, limit);
 }

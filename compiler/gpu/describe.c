@@ -140,6 +140,18 @@ static void print_paths(text_buffer *out, const gpu_plan *plan, const ir_kernel 
     }
 }
 
+static void print_order(text_buffer *out, const gpu_plan *plan)
+{
+    const int *axes = plan->grid_axes;
+    text_printf(out, "  blocks go along the grid's axes %d, %d, %d", axes[0], axes[1], axes[2]);
+    if (plan->order == ORDER_BANDS) {
+        text_printf(out, ", in bands of %d", plan->band_rows);
+    } else if (plan->order == ORDER_PAIRS) {
+        text_printf(out, ", long ones paired with short ones");
+    }
+    text_printf(out, plan->producer && plan->waves > 1 ? ", in several waves\n" : "\n");
+}
+
 const char *gpu_plan_statistics(const gpu_plan *plan)
 {
     static const char *const given_up[THRIFT_COUNT] = {NULL, "staging for faster accesses",
@@ -147,6 +159,9 @@ const char *gpu_plan_statistics(const gpu_plan *plan)
                                                        "staging, pipelining and tensor cores"};
     text_buffer out = {.memory = plan->memory};
     print_resources(&out, plan);
+    if (plan->ring_count) {
+        print_order(&out, plan);
+    }
     int hint = plan->kernel->warps_hint;
     if (hint > 0 && hint != plan->warps) {
         text_printf(&out, "  the hint warps=%d does not suit this kernel, which takes %d\n", hint,

@@ -4,6 +4,18 @@
 
 // Blocks that run together should cover about as many bytes of each operand.
 #define BAND_BLOCKS 132
+// Where only the data tells how long a block is, this many are launched for each that fits, and the
+// GPU starts them as others end. It is prime, so that no block meets the same place in each row.
+#define OVERSUBSCRIPTION 17
+// In a set of grid axes: the value also depends on memory.
+#define FROM_MEMORY 8U
+
+typedef struct {
+    int64_t bytes[8];   // of the fills in loops, by the set of axes on which each depends
+    unsigned filled;    // the axes on which any fill depends
+    unsigned shared;    // those of them along which blocks share the operand of a loop
+    unsigned lengthens; // what the lengths of loops depend on
+} survey;
 
 static unsigned *find_grid_axes(const ir_kernel *kernel)
 {
@@ -13,6 +25,7 @@ static unsigned *find_grid_axes(const ir_kernel *kernel)
         for (int i = 0; i < inst->operand_count; i++) {
             inherited |= axes[inst->operands[i]->id];
         }
+        inherited |= inst->op == IR_LOAD && inherited ? FROM_MEMORY : 0;
         const ir_inst *owner = inst->op == IR_YIELD ? inst->parent->owner : inst;
         for (int i = 0; owner && i < owner->result_count; i++) {
             axes[owner->results[i]->id] |= inherited;
@@ -21,28 +34,80 @@ static unsigned *find_grid_axes(const ir_kernel *kernel)
     return axes;
 }
 
-void gpu_choose_order(gpu_plan *plan)
+static bool has_fill_in_loop(const ir_kernel *filler)
 {
-    const ir_kernel *filler = plan->producer ? plan->producer : plan->kernel;
-    const unsigned *axes = find_grid_axes(filler);
-    int64_t bytes[4] = {0}; // by the set of the first two axes on which a fill depends
-    bool uneven = false;
     IR_WALK (inst, filler->body) {
-        if (inst->op == IR_FILL) {
-            bytes[axes[inst->results[0]->id] & 3] += inst->results[0]->place->format->bytes;
-        } else if (inst->op == IR_FOR) {
-            uneven |= (axes[inst->operands[0]->id] | axes[inst->operands[1]->id]) & 1;
+        if (inst->op == IR_FILL && gpu_is_in_loop(inst)) {
+            return true;
         }
+    }
+    return false;
+}
+
+static survey take_survey(const ir_kernel *filler)
+{
+    const unsigned *axes = find_grid_axes(filler);
+    bool only_loops = has_fill_in_loop(filler);
+    survey found = {0};
+    IR_WALK (inst, filler->body) {
+        if (inst->op == IR_FOR) {
+            found.lengthens |= axes[inst->operands[0]->id] | axes[inst->operands[1]->id];
+        }
+        if (inst->op != IR_FILL) {
+            continue;
+        }
+        unsigned own = axes[inst->results[0]->id] & ~FROM_MEMORY;
+        found.filled |= own;
+        if (!only_loops || gpu_is_in_loop(inst)) {
+            found.bytes[own] += inst->results[0]->place->format->bytes;
+            found.shared |= own ? ~own : 0;
+        }
+    }
+    found.shared &= found.filled;
+    return found;
+}
+
+// Along the first axis of the order, or 0 if bands would share nothing.
+static int band_rows(const survey *found, const int *order)
+{
+    int64_t bytes[4] = {0}; // by the set of the order's first two axes
+    for (int axes = 0; axes < 8; axes++) {
+        bytes[(axes >> order[0] & 1) | (axes >> order[1] & 1) << 1] += found->bytes[axes];
     }
     // An operand that seems to be each block's own may be shared after all, through an index.
     int64_t across = bytes[2] ? bytes[2] : bytes[3];
-    if (uneven && plan->producer) {
-        plan->order = ORDER_PAIRS;
-    } else if (bytes[1] && across) {
-        plan->order = ORDER_BANDS;
-        plan->band_rows = 1;
-        while (2 * bytes[1] * plan->band_rows * plan->band_rows < BAND_BLOCKS * across) {
-            plan->band_rows *= 2;
+    int rows = bytes[1] && across;
+    while (rows && 2 * bytes[1] * rows * rows < BAND_BLOCKS * across) {
+        rows *= 2;
+    }
+    return rows;
+}
+
+// Blocks that share an operand should run together, so those axes come before a batch's.
+static void order_axes(const survey *found, int *order)
+{
+    if (__builtin_popcount(found->shared) < 2 && band_rows(found, order)) {
+        return;
+    }
+    int count = 0;
+    for (int is_shared = 1; is_shared >= 0; is_shared--) {
+        for (int axis = 0; axis < 3; axis++) {
+            if ((int)(found->shared >> axis & 1) == is_shared) {
+                order[count++] = axis;
+            }
         }
     }
+}
+
+void gpu_choose_order(gpu_plan *plan)
+{
+    survey found = take_survey(plan->producer ? plan->producer : plan->kernel);
+    order_axes(&found, plan->grid_axes);
+    plan->band_rows = band_rows(&found, plan->grid_axes);
+    if (plan->producer && found.lengthens >> plan->grid_axes[0] & 1) {
+        plan->order = ORDER_PAIRS;
+    } else if (plan->band_rows) {
+        plan->order = ORDER_BANDS;
+    }
+    plan->waves = found.lengthens & FROM_MEMORY ? OVERSUBSCRIPTION : 1;
 }

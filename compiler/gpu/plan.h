@@ -152,7 +152,9 @@ typedef struct {
     int ring_count;
     gpu_buffer *staging; // for TMA stores, or NULL
     block_order order;
+    int grid_axes[3]; // fastest first; the order takes these for its axes 0, 1 and 2
     int band_rows;
+    int waves; // of persistent blocks that may be launched
     int entry_registers, producer_registers, consumer_registers; // 0 to leave them to ptxas
 } gpu_plan;
 

@@ -233,7 +233,7 @@ void gpu_share_registers(gpu_plan *plan, int blocks)
 {
     int consumers = plan->warps / WARPGROUP_WARPS;
     int each = registers_at_entry(plan, blocks);
-    plan->entry.persistent_blocks = blocks;
+    plan->entry.persistent_blocks = blocks * plan->waves;
     if (each > 255) {
         plan->entry_registers = plan->producer_registers = 0;
         plan->consumer_registers = 248;

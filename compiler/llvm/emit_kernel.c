@@ -145,28 +145,35 @@ static LLVMValueRef mirror_if(emitter *e, LLVMValueRef flag, LLVMValueRef index,
 }
 
 // Each band is walked in the direction opposite to the last, which is still in the cache.
-static void place_in_band(emitter *e, LLVMValueRef number, LLVMValueRef *block)
+static void place_in_band(emitter *e, LLVMValueRef number, const LLVMValueRef *grid,
+                          LLVMValueRef *place)
 {
-    LLVMValueRef band_rows = smaller(e, emit_i32(e, e->plan->band_rows), e->grid[0]);
-    LLVMValueRef band = divide(e, &number, emit_mul(e, band_rows, e->grid[1]));
+    LLVMValueRef band_rows = smaller(e, emit_i32(e, e->plan->band_rows), grid[0]);
+    LLVMValueRef band = divide(e, &number, emit_mul(e, band_rows, grid[1]));
     LLVMValueRef first_row = emit_mul(e, band, band_rows);
-    LLVMValueRef rows = smaller(e, band_rows, emit_sub(e, e->grid[0], first_row));
-    block[1] = mirror_if(e, band, divide(e, &number, rows), e->grid[1]);
-    block[0] = emit_add(e, first_row, number);
+    LLVMValueRef rows = smaller(e, band_rows, emit_sub(e, grid[0], first_row));
+    place[1] = mirror_if(e, band, divide(e, &number, rows), grid[1]);
+    place[0] = emit_add(e, first_row, number);
 }
 
 static void place_block(emitter *e, LLVMValueRef number, LLVMValueRef *block)
 {
-    block[2] = divide(e, &number, emit_mul(e, e->grid[0], e->grid[1]));
+    const int *axes = e->plan->grid_axes;
+    LLVMValueRef grid[] = {e->grid[axes[0]], e->grid[axes[1]], e->grid[axes[2]]};
+    LLVMValueRef place[3];
+    place[2] = divide(e, &number, emit_mul(e, grid[0], grid[1]));
     if (e->plan->order == ORDER_BANDS) {
-        place_in_band(e, number, block);
-        return;
+        place_in_band(e, number, grid, place);
+    } else {
+        place[1] = divide(e, &number, grid[0]);
+        place[0] = number;
     }
-    block[1] = divide(e, &number, e->grid[0]);
-    block[0] = number;
     if (e->plan->order == ORDER_PAIRS) {
         LLVMValueRef half = LLVMBuildLShr(e->builder, number, emit_i32(e, 1), "");
-        block[0] = mirror_if(e, emit_plus(e, number, 1), half, e->grid[0]);
+        place[0] = mirror_if(e, emit_plus(e, number, 1), half, grid[0]);
+    }
+    for (int i = 0; i < 3; i++) {
+        block[axes[i]] = place[i];
     }
 }
 
@@ -204,7 +211,8 @@ static void run_one_block(emitter *e)
     // A short block would feel the divisions, and a grid of one axis needs none.
     LLVMValueRef in_first_row[] = {number, emit_i32(e, 0), emit_i32(e, 0)};
     LLVMValueRef is_beyond = LLVMBuildICmp(e->builder, LLVMIntUGE, number, e->grid[0], "");
-    branch beyond = emit_if(e, e->plan->order == ORDER_PLAIN ? is_beyond : emit_true(e));
+    bool is_plain = e->plan->order == ORDER_PLAIN && e->plan->grid_axes[0] == 0;
+    branch beyond = emit_if(e, is_plain ? is_beyond : emit_true(e));
     emit_ptx_to(e, (ptx_results){&number, 1, NULL}, "");
     place_block(e, number, e->block);
     emit_end_if(e, &beyond, e->block, in_first_row, 3);

@@ -62,7 +62,7 @@ def spmv():
     return beside(
         partial(kernel_of("algorithms/spmv"), offsets, columns, values, x),
         partial(torch.mv, matrix, x),
-        [{}, {"TILE": 512}, {"TILE": 2048}],
+        [{}, {"warps": 1}, {"TILE": 512}],
         tolerance=1e-5,
         name="cuSPARSE",
         bytes=columns.nbytes + values.nbytes,

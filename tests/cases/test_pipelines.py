@@ -386,3 +386,37 @@ def test_loads_round_to_tf32_as_casts_do(device, step, order):
         expected = wide(rounded_to_tf32(a[:, 1:2])) * wide(b[1])
     assert_equal(device.run(source, a, arrange(b, order)), expected)
     assert_equal(device.run(source, b.T.copy(), arrange(a.T, order)), expected.T)
+
+
+BATCHED = """
+kernel k<BATCH, ROWS, COLUMNS>(a: f16[B, M, K], b: f16[B, K, N], depths: i32[B]) -> (c: f32[B, M, N])
+    grid({grid})
+{{
+    let n, i, j = bid(BATCH), bid(ROWS), bid(COLUMNS);
+    let mut acc = zeros([64, 32], f32);
+    for k in range({steps}) {{
+        acc += dot(load(a[n], [i, k], [64, 32]), load(b[n], [k, j], [32, 32]));
+    }}
+    store(c[n], [i, j], acc);
+}}"""
+
+
+def batched(axes, steps):
+    """The source and its parameters, for the grid's axes of the batch, the rows and the columns."""
+    extents = dict(zip(axes, ["B", "cdiv(M, 64)", "cdiv(N, 32)"], strict=True))
+    source = BATCHED.format(grid=", ".join(extents[axis] for axis in range(3)), steps=steps)
+    return source, dict(zip(["BATCH", "ROWS", "COLUMNS"], axes, strict=True))
+
+
+@pytest.mark.parametrize("steps", ["3", "i + 1", "depths[n]"])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 2, 0), (2, 1, 0)], ids=str)
+def test_every_block_runs_in_any_order_of_the_grid(device, axes, steps):
+    a, b, depths = small(2, 136, 96, dtype="f16"), small(2, 96, 152, dtype="f16"), np.int32([1, 3])
+    source, parameters = batched(axes, steps)
+    counts = {
+        "3": 3,
+        "i + 1": np.arange(136)[:, None] // 64 + 1,
+        "depths[n]": depths[:, None, None],
+    }
+    used = np.arange(96) < 32 * counts[steps]
+    assert_equal(device.run(source, a, b, depths, **parameters), (wide(a) * used) @ wide(b))

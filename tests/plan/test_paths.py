@@ -5,7 +5,7 @@ import re
 import pytest
 from cases.test_attention import MASKED
 from cases.test_operands import CHAINED, CONVERTED, STEPS
-from cases.test_pipelines import PLAIN_STEP, matmul_with
+from cases.test_pipelines import PLAIN_STEP, batched, matmul_with
 
 from harness import EXAMPLES, PTXAS, run_tilec
 
@@ -126,6 +126,22 @@ def test_a_mask_is_made_only_for_the_tiles_that_need_it(tmp_path):
     plan = plan_of(MASKED.format("where(cols <= rows && cols < L, s, 0)"), tmp_path)
     before, branch = re.split(r"= if .*\n", plan.split("// consumers")[1])
     assert "bool[64, 64]" not in before and count(branch, "select") == 1
+
+
+@pytest.mark.parametrize(
+    "axes, steps, order",
+    [
+        ((2, 0, 1), "3", "0, 1, 2, in bands of 8\n"),
+        ((0, 1, 2), "3", "1, 2, 0, in bands of 8\n"),
+        ((0, 1, 2), "i + 1", "1, 2, 0, long ones paired with short ones\n"),
+        ((1, 0, 2), "depths[n]", "0, 2, 1, in bands of 8, in several waves\n"),
+    ],
+)
+def test_blocks_that_share_operands_run_together(axes, steps, order, tmp_path):
+    source, parameters = batched(axes, steps)
+    (tmp_path / "k.tile").write_text(source)
+    defines = [f"-D{name}={value}" for name, value in parameters.items()]
+    assert order in run_tilec(tmp_path / "k.tile", *defines, *STATISTICS).stdout
 
 
 def test_a_row_of_5120_costs_what_it_holds():

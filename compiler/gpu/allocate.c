@@ -100,6 +100,13 @@ static gpu_buffer *make_scratch(allocator *state, ir_inst *inst)
     note->scratch = ARENA_NEW(plan->memory, gpu_buffer, 1);
     // A cluster's barrier fences all memory, which takes longer than a whole reduction.
     bool is_sent = plan->entry.cluster > 1 && inst->op == IR_REDUCE && !gpu_is_in_loop(inst);
+    // Blocks in a row take turns with two copies. No warp then gets two ahead of another, so long
+    // as each sends something for every block.
+    bool takes_turns = plan->entry.persistent_blocks > 0;
+    if (takes_turns &&
+        (inst->parent->owner || inst->operands[0]->place->layout->copy_mask >> LANE_BITS)) {
+        is_sent = false;
+    }
     int sent_bytes = 0;
     for (int i = 0; i < inst->operand_count; i++) {
         int element = dtype_bytes(inst->operands[i]->type.element);
@@ -109,7 +116,8 @@ static gpu_buffer *make_scratch(allocator *state, ir_inst *inst)
     }
     if (is_sent && sent_bytes <= SMALL_BYTES && state->lasting_count < MOST_LASTING) {
         note->awaited_bytes = sent_bytes;
-        note->scratch->bytes += MBARRIER_BYTES;
+        note->turn_bytes = round_up(note->scratch->bytes + MBARRIER_BYTES, 16);
+        note->scratch->bytes = note->turn_bytes * (takes_turns ? 2 : 1);
         state->lasting[state->lasting_count++] = note->scratch;
         return NULL;
     }

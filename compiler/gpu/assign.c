@@ -2,6 +2,9 @@
 // elementwise and shape operations on registers move no data between warps.
 #include "compiler/gpu/convert.h"
 
+// Of one tile that each pass through shared memory alone. More of them share a copy of the whole.
+#define MOST_SLICES 4
+
 static void need_operands(converter *state, ir_inst *inst, const layout *in)
 {
     for (int i = 0; i < inst->operand_count; i++) {
@@ -70,6 +73,10 @@ static void assign_slice(converter *state, ir_inst *inst)
     const layout *sliced = gpu_result_layout(state->plan->memory, inst, from);
     if (sliced && layout_equal(sliced, result)) {
         need_operands(state, inst, from);
+    } else if (result->shape[inst->index] == 1 &&
+               state->uses[inst->operands[0]->id] <= MOST_SLICES) {
+        need_operands(state, inst, from);
+        make_result_in_buffer(state, inst);
     } else {
         read_through_view(state, inst);
     }
@@ -260,6 +267,7 @@ static converter converter_new(gpu_plan *plan, ir_kernel *kernel, thread_space s
         .kernel = kernel,
         .scalar_layout = layout_coalesced(plan->memory, &scalar, space, (layout_wishes){0}),
         .known = ARENA_NEW(plan->memory, struct version *, kernel->value_count),
+        .uses = gpu_count_uses(kernel),
         .no_map = ARENA_NEW(plan->memory, ir_value *, kernel->value_count),
     };
 }

@@ -10,6 +10,7 @@ typedef struct {
     const layout *scalar_layout;
     const layout **homes;   // by id: where a tile with no place is made if nothing else decides
     struct version **known; // by id: the other places in which a tile already is
+    const int *uses;
     ir_value **no_map;
 } converter;
 

@@ -51,7 +51,8 @@ static void print_resources(text_buffer *out, const gpu_plan *plan)
         text_printf(out, " for %d blocks", entry->packed);
     }
     if (entry->cluster > 1) {
-        text_printf(out, " in each of a cluster of %d", entry->cluster);
+        text_printf(out, " in each of a cluster of %d%s", entry->cluster,
+                    entry->persistent_blocks ? ", persistent" : "");
     }
     text_printf(out, ", %d bytes of shared memory", entry->shared_bytes);
     for (int i = 0; i < plan->ring_count; i++) {

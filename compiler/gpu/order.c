@@ -9,6 +9,10 @@
 #define OVERSUBSCRIPTION 17
 // In a set of grid axes: the value also depends on memory.
 #define FROM_MEMORY 8U
+// Of each thread.
+#define FEWEST_COMMON_WORDS 8
+// For each multiprocessor, in clusters that take several blocks each.
+#define REPEATING_BLOCKS 8
 
 typedef struct {
     int64_t bytes[8];   // of the fills in loops, by the set of axes on which each depends
@@ -110,4 +114,22 @@ void gpu_choose_order(gpu_plan *plan)
         plan->order = ORDER_BANDS;
     }
     plan->waves = found.lengthens & FROM_MEMORY ? OVERSUBSCRIPTION : 1;
+}
+
+// What every block loads stays in the L1 cache of a multiprocessor, unless blocks span a cluster:
+// each multiprocessor then gets another part each time. So such a cluster takes several blocks.
+void gpu_repeat_clusters(gpu_plan *plan)
+{
+    if (plan->entry.cluster == 1) {
+        return;
+    }
+    const unsigned *axes = find_grid_axes(plan->kernel);
+    IR_WALK (inst, plan->kernel->body) {
+        const gpu_access *access = inst->op == IR_LOAD ? inst->note->access : NULL;
+        // Loads of single elements are bound by their number, wherever they come from.
+        if (access && !axes[inst->results[0]->id] && access->read_only && access->vector > 1 &&
+            !gpu_is_in_loop(inst) && gpu_words_in(inst->results[0]) >= FEWEST_COMMON_WORDS) {
+            plan->entry.persistent_blocks = REPEATING_BLOCKS;
+        }
+    }
 }

@@ -17,6 +17,7 @@ void gpu_assign_layouts(gpu_plan *plan);
 void gpu_start_loads_early(gpu_plan *plan);
 void gpu_delay_dots(gpu_plan *plan);
 void gpu_place_waits(gpu_plan *plan);
+void gpu_repeat_clusters(gpu_plan *plan);
 // False if the buffers do not fit; the entry then says how much they need.
 bool gpu_allocate(gpu_plan *plan);
 // With stages to spare, a loop starts its first dot before its fills, whose arithmetic then hides.

@@ -72,6 +72,7 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
         gpu_start_loads_early(plan);
         gpu_delay_dots(plan);
         gpu_place_waits(plan);
+        gpu_repeat_clusters(plan);
         if (gpu_allocate(plan)) {
             gpu_sink_fills(plan);
             gpu_place_barriers(plan);

@@ -116,9 +116,9 @@ typedef struct gpu_note {
     const gpu_dot *dot;
     gpu_ring *ring;
     gpu_buffer *scratch; // written, then read after a barrier, all within the instruction
-    // If not 0, the scratch is used only once, and that barrier is an mbarrier at its end, which
-    // waits for this many bytes.
-    int awaited_bytes;
+    // If not 0, the scratch is used only once for a block, and that barrier is an mbarrier at the
+    // end of its `turn_bytes`, which waits for this many bytes.
+    int awaited_bytes, turn_bytes;
 } gpu_note;
 
 typedef enum {

@@ -31,6 +31,7 @@ typedef struct {
     emitted_param *params;
     LLVMValueRef *extents, *maps;
     LLVMValueRef grid[3], block[3];
+    LLVMValueRef turn; // how many blocks this cluster has run before
     LLVMValueRef assert_record;
     LLVMValueRef shared_array, shared; // the symbol, and its address
     ring_cursors *rings;
@@ -213,6 +214,7 @@ void emit_to_shared(emitter *e, const ir_inst *inst);
 void emit_from_shared(emitter *e, const ir_inst *inst);
 void emit_fill_in_place(emitter *e, const ir_inst *inst);
 void emit_take_from_shared(emitter *e, const ir_inst *inst);
+void emit_slice_to_shared(emitter *e, const ir_inst *inst);
 void emit_cat_to_shared(emitter *e, const ir_inst *inst);
 
 // emit_address.c: a thread's position in an access of an array.

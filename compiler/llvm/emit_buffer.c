@@ -106,6 +106,33 @@ void emit_cat_to_shared(emitter *e, const ir_inst *inst)
     }
 }
 
+// Of a slice of extent 1. Only the threads that hold it write.
+void emit_slice_to_shared(emitter *e, const ir_inst *inst)
+{
+    const gpu_place *place = inst->results[0]->place;
+    const layout *whole = emit_layout_of(e, inst->operands[0]);
+    const layout *in = layout_collapse(e->memory, whole, 1U << inst->index);
+    LLVMValueRef *registers = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        part.at[inst->index] = inst->start & ~(int)whole->thread_mask[inst->index];
+        registers[i] = emit_register_at(e, inst->operands[0], &part);
+    }
+    int holder = 0;
+    for (int i = 0; i < whole->space.bits; i++) {
+        if (whole->threads[i].axis == inst->index) {
+            holder |= (inst->start >> whole->threads[i].bit & 1) << i;
+        }
+    }
+    LLVMValueRef base = emit_buffer_address(e, place->buffer);
+    *emit_define(e, inst->results[0]) = base;
+    // Of the threads that seem to hold copies the first writes, so the holder poses as that.
+    thread_site where = emit_thread_site(e, in, emit_xor(e, e->thread, emit_i32(e, holder)));
+    shared_site site = emit_shared_site(e, base, place->format, inst->results[0]->type.element,
+                                        &where, SHARED_WRITE);
+    emit_shared_write(e, &site, registers);
+}
+
 void emit_from_shared(emitter *e, const ir_inst *inst)
 {
     const ir_value *buffer = inst->operands[0];

@@ -67,6 +67,12 @@ tuple combine_shuffle(const combiner *state, tuple value, int lane_bit)
     return result;
 }
 
+static LLVMValueRef scratch_of(emitter *e, const gpu_note *note)
+{
+    LLVMValueRef first = emit_buffer_address(e, note->scratch);
+    return emit_add(e, first, emit_times(e, emit_masked(e, e->turn, 1), note->turn_bytes));
+}
+
 static address slot_address(const combiner *state, int operand, int row, LLVMValueRef thread)
 {
     const ir_inst *inst = state->inst;
@@ -82,7 +88,7 @@ static address slot_address(const combiner *state, int operand, int row, LLVMVal
     }
     address at = {emit_bit_map(state->e, thread, amounts, state->layout->space.bits, LLVMAdd),
                   (int64_t)row * row_bytes};
-    at.base = emit_add(state->e, emit_buffer_address(state->e, inst->note->scratch), at.base);
+    at.base = emit_add(state->e, scratch_of(state->e, inst->note), at.base);
     for (int i = 0; i < operand; i++) {
         int element = dtype_bytes(inst->operands[i]->type.element);
         at.offset += round_up(gpu_scratch_slots(inst) * element, 16);
@@ -92,14 +98,16 @@ static address slot_address(const combiner *state, int operand, int row, LLVMVal
 
 static LLVMValueRef barrier_of(emitter *e, const gpu_note *note)
 {
-    return emit_plus(e, emit_buffer_address(e, note->scratch),
-                     note->scratch->bytes - MBARRIER_BYTES);
+    return emit_plus(e, scratch_of(e, note), note->turn_bytes - MBARRIER_BYTES);
 }
 
 static void send(const combiner *state, LLVMValueRef guard, address at, words packed)
 {
     emitter *e = state->e;
     llvm_require_ptx(e->unit, 81);
+    if (e->plan->entry.persistent_blocks) {
+        emit_warp_barrier(e); // what is sent also tells that the whole warp has read the last
+    }
     branch sends = emit_if(e, guard);
     for (int rank = 0; rank < e->plan->entry.cluster; rank++) {
         LLVMValueRef slot = emit_remote_address(e, emit_plus(e, at.base, at.offset), rank);
@@ -131,7 +139,8 @@ void combine_wait(const combiner *state)
         emit_ptx(e, "%gmbarrier.arrive.expect_tx.shared::cta.b64 _, [%v], %d;",
                  emit_is_first(e, (unsigned)e->plan->entry.threads - 1), barrier_of(e, note),
                  note->awaited_bytes);
-        emit_wait_for_phase(e, barrier_of(e, note), emit_i32(e, 0));
+        LLVMValueRef uses = LLVMBuildLShr(e->builder, e->turn, emit_i32(e, 1), "");
+        emit_wait_for_phase(e, barrier_of(e, note), emit_masked(e, uses, 1));
     } else {
         emit_barrier(e);
     }
@@ -141,8 +150,10 @@ void emit_cluster_setup(emitter *e)
 {
     branch first = emit_if(e, emit_compare(e, LLVMIntEQ, e->thread, 0));
     IR_WALK (inst, e->plan->kernel->body) {
-        if (inst->op == IR_REDUCE && inst->note && inst->note->awaited_bytes) {
-            emit_ptx(e, "mbarrier.init.shared::cta.b64 [%v], 1;", barrier_of(e, inst->note));
+        const gpu_note *note = inst->note;
+        for (int at = 0; note && note->awaited_bytes && at < note->scratch->bytes;
+             at += note->turn_bytes) {
+            emit_ptx(e, "mbarrier.init.shared::cta.b64 [%v+%d], 1;", barrier_of(e, note), at);
         }
     }
     emit_ptx(e, "fence.mbarrier_init.release.cluster;");

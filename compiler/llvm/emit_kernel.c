@@ -190,16 +190,8 @@ static LLVMValueRef count_blocks(emitter *e)
     return emit_mul(e, emit_mul(e, e->grid[0], e->grid[1]), e->grid[2]);
 }
 
-static void run_one_block(emitter *e)
+static void run_block(emitter *e, LLVMValueRef number)
 {
-    LLVMValueRef number = special_register(e, "ctaid.x");
-    int cluster = e->plan->entry.cluster;
-    if (cluster > 1) {
-        emit_cluster_setup(e);
-        LLVMValueRef rank = special_register(e, "cluster.ctarank");
-        e->thread = emit_add(e, e->thread, emit_times(e, rank, e->plan->entry.threads));
-        number = LLVMBuildUDiv(e->builder, number, emit_i32(e, cluster), "");
-    }
     LLVMValueRef exists = emit_true(e);
     if (e->plan->entry.packed > 1) {
         LLVMValueRef warp = LLVMBuildUDiv(e->builder, e->warp_start, emit_i32(e, WARP_SIZE), "");
@@ -219,6 +211,24 @@ static void run_one_block(emitter *e)
     begin_role(e, e->plan->kernel, e->plan->space);
     emit_region(e, e->plan->kernel->body);
     emit_end_if(e, &running, NULL, NULL, 0);
+}
+
+static void run_cluster(emitter *e)
+{
+    LLVMValueRef size = emit_i32(e, e->plan->entry.cluster);
+    emit_cluster_setup(e);
+    LLVMValueRef rank = special_register(e, "cluster.ctarank");
+    e->thread = emit_add(e, e->thread, emit_times(e, rank, e->plan->entry.threads));
+    LLVMValueRef first = LLVMBuildUDiv(e->builder, special_register(e, "ctaid.x"), size, "");
+    if (!e->plan->entry.persistent_blocks) {
+        run_block(e, first);
+        return;
+    }
+    LLVMValueRef step = LLVMBuildUDiv(e->builder, special_register(e, "nctaid.x"), size, "");
+    counted_loop loop = emit_loop(e, first, count_blocks(e), &e->turn, 1);
+    run_block(e, loop.counter);
+    e->turn = emit_plus(e, e->turn, 1);
+    emit_end_loop(e, &loop, step, &e->turn);
 }
 
 static void run_many_blocks(emitter *e, const ir_kernel *role, thread_space space)
@@ -306,6 +316,7 @@ void emit_kernel(llvm_unit *unit, const gpu_plan *plan)
     LLVMSetAlignment(e.shared_array, 1024);
     e.shared = LLVMBuildPtrToInt(e.builder, e.shared_array, e.i32, "");
     e.thread = special_register(&e, "tid.x");
+    e.turn = emit_i32(&e, 0);
     if (plan->entry.packed > 1 || gpu_contains(plan->kernel->body, IR_DOT) || plan->producer) {
         // The shuffle tells ptxas that the value is the same across the warp.
         e.warp_start = emit_shuffle(&e, "idx", e.thread, emit_i32(&e, 0));
@@ -314,8 +325,10 @@ void emit_kernel(llvm_unit *unit, const gpu_plan *plan)
     emit_ring_setup(&e);
     if (plan->producer) {
         run_roles(&e);
+    } else if (plan->entry.cluster > 1) {
+        run_cluster(&e);
     } else {
-        run_one_block(&e);
+        run_block(&e, special_register(&e, "ctaid.x"));
     }
     LLVMBuildRetVoid(e.builder);
 }

@@ -189,6 +189,11 @@ static void emit_cat(emitter *e, const ir_inst *inst)
     (inst->results[0]->place->buffer ? emit_cat_to_shared : emit_shape)(e, inst);
 }
 
+static void emit_slice(emitter *e, const ir_inst *inst)
+{
+    (inst->results[0]->place->buffer ? emit_slice_to_shared : emit_shape)(e, inst);
+}
+
 static void emit_any_store(emitter *e, const ir_inst *inst)
 {
     (inst->note->access->transport == TRANSPORT_TMA ? emit_tma_store : emit_store)(e, inst);
@@ -203,7 +208,9 @@ static void emit_dot(emitter *e, const ir_inst *inst)
 static void emit_barrier_op(emitter *e, const ir_inst *inst)
 {
     if (inst->op == IR_JOIN_CLUSTER) {
+        branch first = emit_if(e, emit_compare(e, LLVMIntEQ, e->turn, 0));
         emit_ptx(e, "barrier.cluster.wait.aligned;");
+        emit_end_if(e, &first, NULL, NULL, 0);
     } else {
         emit_barrier(e);
     }
@@ -220,7 +227,7 @@ static void (*const emitters[IR_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_BROADCAST] = emit_shape,
     [IR_RESHAPE] = emit_shape,
     [IR_PERMUTE] = emit_shape,
-    [IR_SLICE] = emit_shape,
+    [IR_SLICE] = emit_slice,
     [IR_CAT] = emit_cat,
     [IR_TAKE] = emit_take_from_shared,
     [IR_REDUCE] = emit_reduce,

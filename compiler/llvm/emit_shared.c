@@ -206,7 +206,8 @@ LLVMValueRef emit_shared_read(emitter *e, const shared_site *site, const coordin
 void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *registers)
 {
     const layout *in = site->where.layout;
-    LLVMValueRef is_owner = emit_is_first(e, in->copy_mask);
+    LLVMValueRef copy = emit_masked(e, site->where.thread, (int)in->copy_mask);
+    LLVMValueRef is_owner = emit_compare(e, LLVMIntEQ, copy, 0);
     for (int index = 0; index < in->register_count; index++) {
         coordinates first = layout_register_part(in, index);
         int group[MOST_VECTOR];

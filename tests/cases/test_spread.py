@@ -36,6 +36,26 @@ def test_long_rows_in_a_loop_and_a_branch(device):
     assert_equal(tops, [0, x[0].max()])
 
 
+@pytest.mark.parametrize(
+    "total",
+    [
+        "sum(t)",
+        "sum(t - max(t)) + 65536 * max(t)",
+        "sum(t) + where(r % 2 == 0, 0, cumsum(t * 0)[9])",
+    ],
+)
+def test_a_cluster_that_takes_many_rows_keeps_them_apart(device, total):
+    source = f"""kernel k(x: i32[M, 65536], w: i32[65536]) -> (y: i32[M]) grid(M) {{
+        let r = bid(0);
+        let t = load(x[r], [0], [65536]) + r as i32 * load(w, [0], [65536]);
+        y[r] = {total};
+    }}"""
+    rows = 1400 if device.setting.kind == "gpu" else 35
+    x, w = integers(65536, "i32", -9, 10), integers(65536, "i32", 0, 3)
+    y = device.run(source, np.broadcast_to(x, (rows, 65536)), w)
+    assert_equal(y, x.sum() + np.arange(rows) * w.sum())
+
+
 @pytest.mark.parametrize("wanted", [0, 1])
 def test_a_cluster_may_leave_what_it_shared_unread(device, wanted):
     source = """kernel k(x: i32[N], wanted: int) -> (y: i32[N], z: i32[64] = 0) grid(1) {

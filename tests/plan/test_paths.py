@@ -144,6 +144,12 @@ def test_blocks_that_share_operands_run_together(axes, steps, order, tmp_path):
     assert order in run_tilec(tmp_path / "k.tile", *defines, *STATISTICS).stdout
 
 
+@pytest.mark.parametrize("name, repeats", [("layernorm", True), ("softmax", False)])
+def test_clusters_take_several_rows_if_those_share_weights(name, repeats):
+    plan = usual_plan(EXAMPLES / f"{name}.tile", "--kernel", name, "-DN=65536")
+    assert ("persistent" in plan) == repeats
+
+
 def test_a_row_of_5120_costs_what_it_holds():
     plan = usual_plan(EXAMPLES / "softmax.tile", "--kernel", "softmax", "-DT=bf16", "-DN=5120")
     assert re.search(r"bf16\[5120\] = load .* 40 registers, lanes a8 ", plan)

@@ -148,6 +148,8 @@ static void run_store_async(warp *w, const instruction *in)
                 .reduces = reduces ? f->type[0] : TYPE_NONE,
             };
         }
+        // Its complete-tx is a release.
+        warp_release(w, &barrier->arrived);
         transfer_start(
             w, (transfer){.barrier = barrier, .lane = lane, .flags = reduces ? TOUCH_STRONG : 0});
     }

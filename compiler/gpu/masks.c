@@ -17,6 +17,7 @@ typedef struct {
     const bool *is_free;
     ir_value **no_map;
     int budget;
+    ir_value *in_order; // no interval has wrapped around
 } prover;
 
 // Scalars of i64, or NULL.
@@ -29,11 +30,27 @@ static bool only_moves(const ir_inst *inst)
     return inst->op == IR_BROADCAST || inst->op == IR_RESHAPE || inst->op == IR_PERMUTE;
 }
 
-static bool is_exact_sum(const prover *state, const ir_inst *inst)
+static ir_value *wrapped(ir_builder *builder, ir_value *value, tile_dtype type)
 {
-    return (inst->op == IR_ADD || inst->op == IR_SUB) &&
-           range_is_exact(inst->op, state->ranges[inst->operands[0]->id],
-                          state->ranges[inst->operands[1]->id], inst->results[0]->type.element);
+    return ir_build_cast(builder, ir_build_cast(builder, value, type), TILE_I64);
+}
+
+// An interval is far narrower than 32 bits, so if its ends are still in order, all of it is.
+static interval build_sum(prover *state, const ir_inst *sum, interval a, interval b)
+{
+    ir_builder *builder = &state->builder;
+    tile_dtype type = sum->results[0]->type.element;
+    b = sum->op == IR_SUB ? (interval){b.greatest, b.least} : b;
+    interval result = {.least = ir_build_binary(builder, sum->op, a.least, b.least)};
+    result.greatest = ir_build_binary(builder, sum->op, a.greatest, b.greatest);
+    if (!range_is_exact(sum->op, state->ranges[sum->operands[0]->id],
+                        state->ranges[sum->operands[1]->id], type)) {
+        result.least = wrapped(builder, result.least, type);
+        result.greatest = wrapped(builder, result.greatest, type);
+        ir_value *in_order = ir_build_binary(builder, IR_LE, result.least, result.greatest);
+        state->in_order = ir_build_binary(builder, IR_AND, state->in_order, in_order);
+    }
+    return result;
 }
 
 // Of a free tile, or a scalar, of signed integers.
@@ -51,15 +68,10 @@ static interval build_interval(prover *state, ir_value *value)
     if (only_moves(inst) || (inst->op == IR_CAST && value->type.element == TILE_I64)) {
         return build_interval(state, inst->operands[0]);
     }
-    if (is_exact_sum(state, inst)) {
+    if ((inst->op == IR_ADD || inst->op == IR_SUB) && dtype_bytes(value->type.element) >= 4) {
         interval a = build_interval(state, inst->operands[0]);
         interval b = build_interval(state, inst->operands[1]);
-        if (!a.least || !b.least) {
-            return (interval){0};
-        }
-        b = inst->op == IR_SUB ? (interval){b.greatest, b.least} : b;
-        ir_value *least = ir_build_binary(builder, inst->op, a.least, b.least);
-        return (interval){least, ir_build_binary(builder, inst->op, a.greatest, b.greatest)};
+        return a.least && b.least ? build_sum(state, inst, a, b) : (interval){0};
     }
     value_range range = state->ranges[value->id];
     if ((wide_int)range.max - range.min > WIDEST_RANGE) {
@@ -132,10 +144,12 @@ static void guard(prover *state, ir_inst *select)
         state->is_free[kept->id]) {
         return;
     }
+    state->in_order = ir_build_constant(&state->builder, TILE_BOOL, 1);
     ir_value *changes_nothing = prove(state, mask, keeps_first);
     if (!changes_nothing) {
         return;
     }
+    changes_nothing = ir_build_binary(&state->builder, IR_AND, changes_nothing, state->in_order);
     ir_inst *branch = ir_build(&state->builder, IR_IF, &changes_nothing, 1);
     ir_builder then = {kernel, ir_add_region(kernel, branch), NULL, select->span};
     ir_builder otherwise = {kernel, ir_add_region(kernel, branch), NULL, select->span};

@@ -53,9 +53,39 @@ static void refuse_shared(const gpu_plan *plan)
                          "between threads, pass through shared memory");
 }
 
+// For a plan that has its warps. False if shared memory is too small.
+static bool complete(gpu_plan *plan)
+{
+    gpu_realign_loads(plan);
+    gpu_guard_masks(plan);
+    gpu_plan_dots(plan);
+    gpu_plan_accesses(plan);
+    gpu_make_rings(plan);
+    gpu_assign_layouts(plan);
+    gpu_start_loads_early(plan);
+    gpu_delay_dots(plan);
+    gpu_place_waits(plan);
+    gpu_repeat_clusters(plan);
+    if (!gpu_allocate(plan)) {
+        return false;
+    }
+    gpu_sink_fills(plan);
+    gpu_place_barriers(plan);
+    gpu_pack_blocks(plan);
+    return true;
+}
+
+// While a dot stays in flight it holds both of two slots, and nothing is loaded ahead.
+static bool is_starved(const gpu_plan *plan)
+{
+    return plan->producer && plan->kernel->stages_hint <= 0 && plan->ring_count == 1 &&
+           plan->rings[0]->stages == 2 && plan->rings[0]->fewest_stages == 2;
+}
+
 gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *options)
 {
     gpu_plan *plan = NULL;
+    gpu_plan *starved = NULL;
     for (int thrift = THRIFT_NONE; thrift < THRIFT_COUNT; thrift++) {
         plan = plan_new(kernel, options, (gpu_thrift)thrift);
         gpu_swap_operands(plan);
@@ -63,20 +93,13 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
         if (!gpu_choose_warps(plan)) {
             return NULL;
         }
-        gpu_realign_loads(plan);
-        gpu_guard_masks(plan);
-        gpu_plan_dots(plan);
-        gpu_plan_accesses(plan);
-        gpu_make_rings(plan);
-        gpu_assign_layouts(plan);
-        gpu_start_loads_early(plan);
-        gpu_delay_dots(plan);
-        gpu_place_waits(plan);
-        gpu_repeat_clusters(plan);
-        if (gpu_allocate(plan)) {
-            gpu_sink_fills(plan);
-            gpu_place_barriers(plan);
-            gpu_pack_blocks(plan);
+        bool fits = complete(plan);
+        if (starved) {
+            return fits && !is_starved(plan) ? plan : starved;
+        }
+        if (fits && thrift == THRIFT_NONE && is_starved(plan)) {
+            starved = plan;
+        } else if (fits) {
             return plan;
         }
     }

@@ -109,9 +109,9 @@ def int8():
     return eight_bits(a, b, c, "i32", {"cuBLAS": partial(torch._int_mm, a, b)}, tolerance=0)
 
 
-def tf32(stored):
+def tf32(stored, transposed=True):
     """Unless the arrays are `stored` as tf32, the kernel rounds f32 to it."""
-    a, b, c = operands(transposed=True, dtype=torch.float32)
+    a, b, c = operands(transposed=transposed, dtype=torch.float32)
 
     def cublas():
         torch.set_float32_matmul_precision("high")
@@ -208,6 +208,7 @@ ROWS = [
     Row("gemm-types/int8", int8, NEAR_CUBLAS),
     Row("gemm-types/tf32", partial(tf32, stored=True), NEAR_CUBLAS),
     Row("gemm-types/tf32-from-f32", partial(tf32, stored=False), NEAR_CUBLAS),
+    Row("gemm-types/tf32-row-major", partial(tf32, stored=False, transposed=False), NEAR_CUBLAS),
     Row("gemm-types/f64", partial(wide, torch.float64, 1e-13, *F64_TILES), NEAR_CUBLAS),
     Row("gemm-types/f32", partial(wide, torch.float32, 1e-5, *F32_TILES), {"cuBLAS": 0.75}),
     Row("gemm-fused/bias-gelu", bias_and_gelu, AS_TRITON),

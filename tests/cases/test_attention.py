@@ -96,6 +96,8 @@ MASKS = {
     "cols < 64 || 2 * arange(64) + rows > 191 || window < 0": (
         lambda r, c: (c < 64) | (2 * (c % 64) + r > 191)
     ),
+    "cols > rows - window": lambda r, c: c > r - 150,
+    "cols + (max_value(int) - window) > rows": lambda r, c: (c <= 150) & (r >= 0),
     "(cols as i32 - 100) as i8 < 27": lambda r, c: (c - 100).astype(np.int8) + 0 * r < 27,
 }
 MASKED = """kernel k(q: f16[S, 16], keys: f16[L, 16], window: int) -> (y: f32[S, 64]) grid(S / 64) {{

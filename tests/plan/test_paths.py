@@ -150,6 +150,14 @@ def test_clusters_take_several_rows_if_those_share_weights(name, repeats):
     assert ("persistent" in plan) == repeats
 
 
+@pytest.mark.parametrize(
+    "depth, stages, is_staged", [(64, 4, True), (96, 3, False), (128, 2, True)]
+)
+def test_a_third_stage_comes_before_a_staged_store(depth, stages, is_staged):
+    text = run_tilec(EXAMPLES / "matmul.tile", f"-DBK={depth}", *STATISTICS).stdout
+    assert f"stages {stages}\n" in text and ("[128, 256]: TMA\n" in text) == is_staged
+
+
 def test_a_row_of_5120_costs_what_it_holds():
     plan = usual_plan(EXAMPLES / "softmax.tile", "--kernel", "softmax", "-DT=bf16", "-DN=5120")
     assert re.search(r"bf16\[5120\] = load .* 40 registers, lanes a8 ", plan)

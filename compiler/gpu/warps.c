@@ -9,6 +9,8 @@
 // Words of tiles for each thread: with many blocks on a multiprocessor, and with one.
 #define LIGHT_WORDS 72
 #define HEAVY_WORDS 200
+// With more than this, so much spills that ptxas takes minutes.
+#define MOST_WORDS 512
 
 typedef struct {
     const ir_value *largest; // of the tiles in registers
@@ -220,6 +222,10 @@ bool gpu_choose_warps(gpu_plan *plan)
             refuse(plan, found.largest, (int64_t)MOST_ELEMENTS * WARP_SIZE * warps * cluster);
             return false;
         }
+    }
+    while (2 * warps <= most_warps &&
+           plan->peak_words > (int64_t)MOST_WORDS * WARP_SIZE * warps * cluster) {
+        warps *= 2;
     }
     plan->warps = warps;
     plan->entry.cluster = cluster;

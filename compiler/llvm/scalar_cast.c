@@ -252,6 +252,11 @@ static LLVMValueRef float_to_integer(llvm_unit *unit, tile_dtype from, tile_dtyp
                                      LLVMValueRef value)
 {
     tile_dtype wide = dtype_bytes(to) >= 4 ? to : dtype_is_signed(to) ? TILE_I32 : TILE_U32;
+    // ptxas 13.0 takes a choice between the bits 1 and 0 for a truth value, and converts it to 1.
+    if (from == TILE_F32 && (LLVMIsABitCastInst(value) || LLVMIsASelectInst(value))) {
+        value = llvm_asm(unit, ASM_PURE, "prmt.b32 $0, $1, 0, 0x3210;", "=f,f", LLVMTypeOf(value),
+                         &value, 1);
+    }
     LLVMValueRef result = convert_toward_zero(unit, from, wide, value);
     if (from == TILE_F64 || dtype_bytes(to) == 8) {
         result = unless_nan(unit, value, result, 0);

@@ -59,3 +59,33 @@ def test_extremes_of_negated_integers(device):
     assert_equal(most, (-x).max(axis=0))
     assert_equal(least, (-x).min(axis=1))
     assert_equal(clipped, np.maximum.reduce([-x[0], -x[1], -y]).clip(0))
+
+
+def test_a_staged_load_of_an_array_with_constant_extents(device):
+    a, b = integers((8, 64), "f32"), integers((48, 16), "f32")
+    c = device.run(
+        """kernel k(a: f32[_, K], b: f32[48, _]) -> (c: f32[8, 8]) grid(1, 1) {
+            let mut acc = zeros([8, 8], f32);
+            for k in range(cdiv(K, 8)) {
+                acc += dot(load(a, [0, 0], [8, 8]), load(b, [k, bid(1)], [8, 8]));
+            }
+            store(c, [0, 0], acc);
+        }""",
+        a,
+        b,
+    )
+    assert_equal(c, wide(a[:, :8]) @ wide(b[:, :8]).reshape(6, 8, 8).sum(axis=0))
+
+
+def test_the_least_denormal_truncates_to_zero(device):
+    x = integers((2, 2, 3), "f32")
+    y, z = device.run(
+        """kernel k(x: f32[A, B, C]) -> (y: f32[A, B, C], z: f32[A, B, C]) grid(1) {
+            let t = load(x, [0, 0, 0], [2, 2, 3]);
+            store(y, [0, 0, 0], (bitcast(t as bool as u32, f32) as i32 % 7 - 3) as f32);
+            store(z, [0, 0, 0], (where(t > 0, 1e-45, 0) as i32 % 7 - 3) as f32);
+        }""",
+        x,
+    )
+    assert_equal(y, np.full(x.shape, -3))
+    assert_equal(z, np.full(x.shape, -3))

@@ -389,8 +389,8 @@ def test_loads_round_to_tf32_as_casts_do(device, step, order):
 
 
 BATCHED = """
-kernel k<BATCH, ROWS, COLUMNS>(a: f16[B, M, K], b: f16[B, K, N], depths: i32[B]) -> (c: f32[B, M, N])
-    grid({grid})
+kernel k<BATCH, ROWS, COLUMNS>(a: f16[B, M, K], b: f16[B, K, N], depths: i32[B])
+    -> (c: f32[B, M, N]) grid({grid})
 {{
     let n, i, j = bid(BATCH), bid(ROWS), bid(COLUMNS);
     let mut acc = zeros([64, 32], f32);

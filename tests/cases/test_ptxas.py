@@ -50,16 +50,15 @@ def test_a_wgmma_fits_the_registers_at_entry(rows, tmp_path):
     assert "Used 128 registers" in report
 
 
-def test_signed_extremes_are_kept_apart(tmp_path):
+def test_no_integer_extreme_reaches_ptxas(tmp_path):
     """Fused by ptxas, they would lose a negation."""
     source = tmp_path / "k.tile"
     source.write_text("""kernel k(x: i32[N]) -> (y: i32[]) grid(1) {
-        y[] = min(-load(x, [0], [256])) + max(maximum(-load(x, [1], [256]), 0));
+        let t = -load(x, [0], [256]);
+        y[] = min(t) + max(maximum(t, 0)) + min(t as u32) as i32;
     }""")
     ptx = run_tilec(source, "--arch", "sm_90a", "-o", "-").stdout
-    following = re.findall(r"(?:min|max)(?:\.relu)?\.s32\s+(%r\d+).*\n\s*(\S+)\s+(%r\d+)?", ptx)
-    assert len(following) > 14
-    assert all((opcode, changed) == ("prmt.b32", result) for result, opcode, changed in following)
+    assert "setp.lt.u32 less" in ptx and not re.search(r"\b(min|max)(\.relu)?\.[su]32", ptx)
 
 
 @needs_ptxas

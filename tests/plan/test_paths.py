@@ -158,6 +158,16 @@ def test_a_third_stage_comes_before_a_staged_store(depth, stages, is_staged):
     assert f"stages {stages}\n" in text and ("[128, 256]: TMA\n" in text) == is_staged
 
 
+def test_a_hint_gives_way_before_spills_grow_without_bound(tmp_path):
+    (tmp_path / "k.tile").write_text("""@warps(1) kernel k(x: i64[N]) -> (y: i64[N]) grid(1) {
+        let a, b, c = load(x, [0], [2048]), load(x, [1], [2048]), load(x, [2], [2048]);
+        let wide = load(x, [1], [8192]);
+        store(y, [0], wide - max(wide) * sum(a * b - c));
+    }""")
+    text = run_tilec(tmp_path / "k.tile", "--emit", "gpu-ir", "-o", "-").stdout
+    assert re.match(r"// \S+: (64|128) threads", text) and " for " not in text.splitlines()[0]
+
+
 def test_a_row_of_5120_costs_what_it_holds():
     plan = usual_plan(EXAMPLES / "softmax.tile", "--kernel", "softmax", "-DT=bf16", "-DN=5120")
     assert re.search(r"bf16\[5120\] = load .* 40 registers, lanes a8 ", plan)

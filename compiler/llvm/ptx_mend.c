@@ -1,75 +1,132 @@
 // Steers valid PTX around a fault of ptxas, in the text, since LLVM makes instructions of its own.
 //
-// For sm_90 and later, ptxas 13.0 fuses an integer minimum or maximum with another, or with a sum,
-// and forgets it if an operand was negated: max(max(-a, -b), -c) becomes max(-a, b, -c), and
-// min(8 - a, b) may become min(a - 8, b). It finds negations by its own algebra, so no operand is
-// safe. It leaves a comparison and a selection alone.
+// For sm_90 and later, ptxas 13.0 fuses a 32-bit integer minimum or maximum with another, or with a
+// sum, and forgets it if an operand was negated: max(max(-a, -b), -c) becomes max(-a, b, -c), and
+// min(8 - a, b) may become min(a - 8, b). It finds negations by its own algebra, and turns a
+// comparison and a selection back into a minimum. So each operand that was computed passes through
+// a byte permutation that changes nothing, and that ptxas does not look into.
 #include "compiler/llvm/link.h"
 
-#include <stdio.h>
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define LONGEST_LINE 128
+// The result and two operands.
+#define FIELD_COUNT 3
 
-// `min.s32 result, a, b;`, or with `max`, `.relu` or `u32`.
 typedef struct {
-    bool is_least, clips;
-    char sign;
-    char result[LONGEST_LINE], a[LONGEST_LINE], b[LONGEST_LINE];
-} extreme;
+    arena *memory;
+    bool *is_computed; // by the number of a register %rN, in any function
+    long register_count;
+} mender;
 
-// False for any other line, and for one on which the user's `asm` has put more.
-static bool read_extreme(const char *line, size_t length, extreme *found)
+static bool starts_with(const char *text, const char *start)
 {
-    if (length >= LONGEST_LINE || strncmp(line, "\tm", 2) != 0) {
-        return false;
-    }
-    char text[LONGEST_LINE];
-    char opcode[LONGEST_LINE];
-    int end = 0;
-    snprintf(text, sizeof text, "%.*s", (int)length, line);
-    if (sscanf(text, " %127s %127[^,;], %127[^,;], %127[^,;];%n", opcode, found->result, found->a,
-               found->b, &end) != 4 ||
-        (size_t)end != length) {
-        return false;
-    }
-    found->is_least = strncmp(opcode, "min.", 4) == 0;
-    if (!found->is_least && strncmp(opcode, "max.", 4) != 0) {
-        return false;
-    }
-    const char *type = opcode + strlen("min.");
-    found->clips = strcmp(type, "relu.s32") == 0;
-    found->sign = strcmp(type, "u32") == 0 ? 'u' : 's';
-    return found->clips || found->sign == 'u' || strcmp(type, "s32") == 0;
+    return strncmp(text, start, strlen(start)) == 0;
 }
 
-// On one line, and with one comparison for both kinds, which ptxas can share.
-static void write_extreme(text_buffer *out, const extreme *each)
+// The next word of a statement, moving `*cursor` past it.
+static ptx_token next_field(const char **cursor)
 {
-    const char *if_less = each->is_least ? each->a : each->b;
-    const char *otherwise = each->is_least ? each->b : each->a;
-    text_printf(out, "\t{ .reg .pred less; setp.lt.%c32 less, %s, %s; selp.b32 %s, %s, %s, less;",
-                each->sign, each->a, each->b, each->result, if_less, otherwise);
-    if (each->clips) {
-        text_printf(out, " setp.lt.s32 less, %s, 0; selp.b32 %s, 0, %s, less;", each->result,
-                    each->result, each->result);
+    const char *start = *cursor + strspn(*cursor, " \t,");
+    *cursor = start + strcspn(start, " \t,;\n");
+    return (ptx_token){start, (int)(*cursor - start)};
+}
+
+// -1 if it is no such register.
+static long register_number(const mender *state, const char *text)
+{
+    bool is_register = starts_with(text, "%r") && isdigit((unsigned char)text[2]);
+    long number = is_register ? strtol(text + 2, NULL, 10) : -1;
+    return number < state->register_count ? number : -1;
+}
+
+static bool is_extreme(ptx_token opcode)
+{
+    if (!starts_with(opcode.start, "min.") && !starts_with(opcode.start, "max.")) {
+        return false;
     }
-    text_printf(out, " }");
+    ptx_token type = {opcode.start + 4, opcode.length - 4};
+    return ptx_token_is(type, "s32") || ptx_token_is(type, "u32") || ptx_token_is(type, "relu.s32");
+}
+
+static void note_result(const mender *state, const char *statement)
+{
+    const char *cursor = statement + strspn(statement, " \t{");
+    ptx_token opcode = next_field(&cursor);
+    opcode = *opcode.start == '@' ? next_field(&cursor) : opcode;
+    if (is_extreme(opcode) || starts_with(opcode.start, "ld.") ||
+        starts_with(opcode.start, "shfl.")) {
+        return;
+    }
+    // The result may be a list in braces.
+    cursor += strspn(cursor, " \t");
+    const char *end = cursor + strcspn(cursor, *cursor == '{' ? "};\n" : ",;\n");
+    for (; cursor < end; cursor++) {
+        long number = register_number(state, cursor);
+        if (number >= 0) {
+            state->is_computed[number] = true;
+        }
+    }
+}
+
+static bool needs_hiding(const mender *state, ptx_token operand)
+{
+    long number = register_number(state, operand.start);
+    return number >= 0 && state->is_computed[number];
+}
+
+// Writes the line's replacement and gives true, unless it can stay.
+static bool mend_line(const mender *state, text_buffer *out, const char *line)
+{
+    const char *cursor = line;
+    ptx_token opcode = next_field(&cursor);
+    if (!is_extreme(opcode)) {
+        return false;
+    }
+    ptx_token fields[FIELD_COUNT];
+    for (int i = 0; i < FIELD_COUNT; i++) {
+        fields[i] = next_field(&cursor);
+    }
+    // The user's `asm` may put more on a line.
+    if (!starts_with(cursor, ";\n") ||
+        !(needs_hiding(state, fields[1]) || needs_hiding(state, fields[2]))) {
+        return false;
+    }
+    text_printf(out, "\t{ .reg .b32 hidden1, hidden2;");
+    for (int i = 1; i < FIELD_COUNT; i++) {
+        if (needs_hiding(state, fields[i])) {
+            text_printf(out, " prmt.b32 hidden%d, %.*s, 0, 0x3210;", i, fields[i].length,
+                        fields[i].start);
+            fields[i].start = arena_printf(state->memory, "hidden%d", i);
+            fields[i].length = (int)strlen(fields[i].start);
+        }
+    }
+    text_printf(out, " %.*s", opcode.length, opcode.start);
+    for (int i = 0; i < FIELD_COUNT; i++) {
+        text_printf(out, "%s %.*s", i ? "," : "", fields[i].length, fields[i].start);
+    }
+    text_printf(out, "; }\n");
+    return true;
 }
 
 const char *ptx_mend(arena *memory, const char *module)
 {
+    // LLVM numbers registers densely, and each takes more than a character.
+    mender state = {.memory = memory, .register_count = (long)strlen(module)};
+    state.is_computed = ARENA_NEW(memory, bool, state.register_count);
+    for (const char *at = module; *at; at += *at != '\0') {
+        note_result(&state, at);
+        at += strcspn(at, ";\n");
+    }
     text_buffer out = {.memory = memory};
     for (const char *line = module; *line;) {
         size_t length = strcspn(line, "\n");
-        extreme found;
-        if (read_extreme(line, length, &found)) {
-            write_extreme(&out, &found);
-        } else {
+        length += line[length] == '\n';
+        if (!mend_line(&state, &out, line)) {
             text_append(&out, line, length);
         }
-        text_append(&out, "\n", 1);
-        line += length + (line[length] == '\n');
+        line += length;
     }
     return text_string(&out);
 }

@@ -100,7 +100,8 @@ MASKS = {
     "cols + (max_value(int) - window) > rows": lambda r, c: (c <= 150) & (r >= 0),
     "(cols as i32 - 100) as i8 < 27": lambda r, c: (c - 100).astype(np.int8) + 0 * r < 27,
 }
-MASKED = """kernel k(q: f16[S, 16], keys: f16[L, 16], window: int) -> (y: f32[S, 64]) grid(S / 64) {{
+MASKED = """
+kernel k(q: f16[S, 16], keys: f16[L, 16], window: int) -> (y: f32[S, 64]) grid(S / 64) {{
     let rows = (bid(0) * 64 + arange(64))[:, none];
     let mut acc = zeros([64, 64], f32);
     for j in range(L / 64) {{

@@ -99,7 +99,9 @@ def test_operands_whose_rows_are_cut_anywhere(device, dtype, k, n):
 def test_a_batch_of_one_is_stored_at_any_place(device, place, z):
     a, b = integers((1, 128, 96), "f16"), integers((1, 96, 128), "f16")
     c = device.run(
-        f"""kernel k(a: f16[1, M, K], b: f16[1, K, N], z: int) -> (c: f32[2, M, N] = 0) grid(2, 2) {{
+        f"""kernel k(a: f16[1, M, K], b: f16[1, K, N], z: int)
+            -> (c: f32[2, M, N] = 0) grid(2, 2)
+        {{
             let i, j = bid(0), bid(1);
             let mut acc = ones([1, 64, 64], f32);
             for k in range(cdiv(K, 32)) {{

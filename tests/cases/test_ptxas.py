@@ -50,7 +50,7 @@ def test_a_wgmma_fits_the_registers_at_entry(rows, tmp_path):
     assert "Used 128 registers" in report
 
 
-def test_no_integer_extreme_reaches_ptxas(tmp_path):
+def test_integer_extremes_get_no_operand_that_may_be_negated(tmp_path):
     """Fused by ptxas, they would lose a negation."""
     source = tmp_path / "k.tile"
     source.write_text("""kernel k(x: i32[N]) -> (y: i32[]) grid(1) {
@@ -58,7 +58,12 @@ def test_no_integer_extreme_reaches_ptxas(tmp_path):
         y[] = min(t) + max(maximum(t, 0)) + min(t as u32) as i32;
     }""")
     ptx = run_tilec(source, "--arch", "sm_90a", "-o", "-").stdout
-    assert "setp.lt.u32 less" in ptx and not re.search(r"\b(min|max)(\.relu)?\.[su]32", ptx)
+    negated = set(re.findall(r"neg\.s32\s+(%r\d+)", ptx.split(".entry")[1]))
+    extremes = re.findall(
+        r"(?:min|max)(?:\.relu)?\.[su]32\s+\S+ (\S+), (\S+);", ptx.split(".entry")[1]
+    )
+    assert len(negated) == 8 and len(extremes) > 21
+    assert not negated & {operand for pair in extremes for operand in pair}
 
 
 @needs_ptxas

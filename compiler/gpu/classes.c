@@ -43,8 +43,7 @@ bool *gpu_find_free_tiles(const ir_kernel *kernel)
     bool *is_free = ARENA_NEW(&kernel->context->memory, bool, kernel->value_count);
     IR_WALK (inst, kernel->body) {
         bool repeats =
-            inst->op == IR_ARANGE || inst->op == IR_BROADCAST || inst->op == IR_RESHAPE ||
-            inst->op == IR_PERMUTE ||
+            inst->op == IR_ARANGE || ir_is_shaping(inst) ||
             (ir_has_flag(inst, OP_ELEMENTWISE) && inst->op != IR_CALL && inst->op != IR_ASM);
         if (repeats && inst->results[0]->type.rank && has_free_operands(is_free, inst)) {
             is_free[inst->results[0]->id] = true;
@@ -212,11 +211,9 @@ static void add_edge(const chooser *state, const ir_value *value, const ir_inst 
 
 static void describe_operand(const chooser *state, const ir_inst *dot, int operand)
 {
-    const ir_value *tile = dot->operands[operand];
-    int k_axis = gpu_dot_k_axis(dot, operand);
-    for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
-        k_axis = tile->inst->order[k_axis];
-    }
+    bool flipped = false;
+    const ir_value *tile = gpu_behind_transposes(dot->operands[operand], &flipped);
+    int k_axis = gpu_dot_k_axis(dot, operand) ^ flipped;
     if (is_held(state, tile) && dtype_bytes(tile->type.element) != 2) {
         class_of(state, tile)->written_along |= 1U << k_axis;
     }
@@ -241,8 +238,8 @@ static void describe(const chooser *state, const ir_inst *inst)
     for (int i = 0; i < 2 && gpu_is_wgmma(inst); i++) {
         describe_operand(state, inst, i);
     }
-    bool relabels = inst->op == IR_BROADCAST || inst->op == IR_PERMUTE || inst->op == IR_RESHAPE ||
-                    inst->op == IR_CAT || inst->op == IR_SLICE || inst->op == IR_REDUCE;
+    bool relabels =
+        ir_is_shaping(inst) || inst->op == IR_CAT || inst->op == IR_SLICE || inst->op == IR_REDUCE;
     if (relabels && is_held(state, inst->results[0])) {
         add_edge(state, inst->results[0], inst);
         add_edge(state, member ? member : inst->operands[0], inst);

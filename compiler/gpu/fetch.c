@@ -57,11 +57,8 @@ static bool is_readable(const gpu_fetch *fetch, const ir_inst *dot, int operand,
 
 static void add_reader(const gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand)
 {
-    const ir_value *tile = dot->operands[operand];
-    int flipped = 0;
-    for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
-        flipped ^= tile->inst->order[0] != 0;
-    }
+    bool flipped = false;
+    const ir_value *tile = gpu_behind_transposes(dot->operands[operand], &flipped);
     if (!tile->inst || !gpu_is_fetchable(tile->inst, 2)) {
         return;
     }
@@ -230,11 +227,8 @@ void gpu_become_read(ir_inst *load, ir_value *buffer)
 // Lets a dot read the buffer itself, through any transposes, where it can take that format.
 static void read_directly(gpu_plan *plan, ir_inst *dot, int operand)
 {
-    ir_value *tile = dot->operands[operand];
     bool flipped = false;
-    for (; ir_match(tile, IR_PERMUTE); tile = tile->inst->operands[0]) {
-        flipped ^= tile->inst->order[0] != 0;
-    }
+    const ir_value *tile = gpu_behind_transposes(dot->operands[operand], &flipped);
     if (!ir_match(tile, IR_FROM_SHARED)) {
         return;
     }

@@ -25,11 +25,6 @@ typedef struct {
     ir_value *least, *greatest;
 } interval;
 
-static bool only_moves(const ir_inst *inst)
-{
-    return inst->op == IR_BROADCAST || inst->op == IR_RESHAPE || inst->op == IR_PERMUTE;
-}
-
 static ir_value *wrapped(ir_builder *builder, ir_value *value, tile_dtype type)
 {
     return ir_build_cast(builder, ir_build_cast(builder, value, type), TILE_I64);
@@ -65,7 +60,7 @@ static interval build_interval(prover *state, ir_value *value)
         ir_value *wide = ir_build_cast(builder, value, TILE_I64);
         return (interval){wide, wide};
     }
-    if (only_moves(inst) || (inst->op == IR_CAST && value->type.element == TILE_I64)) {
+    if (ir_is_shaping(inst) || (inst->op == IR_CAST && value->type.element == TILE_I64)) {
         return build_interval(state, inst->operands[0]);
     }
     if ((inst->op == IR_ADD || inst->op == IR_SUB) && dtype_bytes(value->type.element) >= 4) {
@@ -104,7 +99,7 @@ static ir_value *prove(prover *state, ir_value *mask, bool truth)
     if (mask->type.rank == 0) {
         return truth ? mask : ir_build_unary(&state->builder, IR_NOT, mask->type, mask);
     }
-    if (only_moves(inst) || inst->op == IR_NOT) {
+    if (ir_is_shaping(inst) || inst->op == IR_NOT) {
         return prove(state, inst->operands[0], truth != (inst->op == IR_NOT));
     }
     if (inst->op != IR_AND && inst->op != IR_OR) {

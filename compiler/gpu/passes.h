@@ -111,6 +111,8 @@ bool gpu_is_in_loop(const ir_inst *inst);
 bool gpu_is_loop(const ir_inst *inst);
 // Whether a reshape only adds and drops axes of extent 1.
 bool gpu_keeps_axes(const ir_inst *reshape);
+// The matrix behind any transposes, and whether they come to one.
+ir_value *gpu_behind_transposes(ir_value *matrix, bool *flipped);
 ir_builder gpu_builder_after(ir_kernel *kernel, ir_inst *inst);
 gpu_note *gpu_note_new(arena *memory, ir_inst *inst);
 const gpu_place *gpu_in_registers(arena *memory, const layout *in);

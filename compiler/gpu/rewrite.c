@@ -72,6 +72,15 @@ bool gpu_keeps_axes(const ir_inst *reshape)
     return true;
 }
 
+ir_value *gpu_behind_transposes(ir_value *matrix, bool *flipped)
+{
+    *flipped = false;
+    for (; ir_match(matrix, IR_PERMUTE); matrix = matrix->inst->operands[0]) {
+        *flipped ^= matrix->inst->order[0] != 0;
+    }
+    return matrix;
+}
+
 ir_builder gpu_builder_after(ir_kernel *kernel, ir_inst *inst)
 {
     return (ir_builder){kernel, inst->parent, inst->next, inst->span};

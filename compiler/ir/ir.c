@@ -83,6 +83,11 @@ ir_inst *ir_match(const ir_value *value, ir_op op)
     return value->inst && value->inst->op == op ? value->inst : NULL;
 }
 
+bool ir_is_shaping(const ir_inst *inst)
+{
+    return inst && (inst->op == IR_BROADCAST || inst->op == IR_RESHAPE || inst->op == IR_PERMUTE);
+}
+
 bool ir_is_constant(const ir_value *value, scalar_bits *bits)
 {
     while (ir_match(value, IR_BROADCAST) || ir_match(value, IR_RESHAPE)) {

@@ -134,6 +134,8 @@ const char *ir_type_text(arena *memory, const ir_type *type);
 
 // The instruction that defines `value` if its operation is `op`, else NULL.
 ir_inst *ir_match(const ir_value *value, ir_op op);
+// Whether it is a BROADCAST, RESHAPE or PERMUTE. It may be NULL.
+bool ir_is_shaping(const ir_inst *inst);
 // Whether every element is one constant, looking through broadcasts.
 bool ir_is_constant(const ir_value *value, scalar_bits *bits);
 // Whether `region` is `outer` or lies within it.

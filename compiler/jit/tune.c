@@ -36,18 +36,16 @@ static tile_trial new_trial(const tuner *state, const tile_define *defines, int 
 {
     pool *memory = state->request.memory;
     tile_define *kept = POOL_NEW(memory, tile_define, count);
-    tile_trial trial = {.candidate.defines = kept, .label = "defaults"};
+    tile_trial trial = {.candidate.defines = kept};
     for (int i = 0; kept && i < count; i++) {
         if (is_fixed(state->instance->generic, defines[i].name)) {
             continue;
         }
         tile_define define = {pool_printf(memory, "%s", defines[i].name),
                               pool_printf(memory, "%s", defines[i].value)};
-        const char *before = trial.candidate.define_count ? trial.label : "";
-        trial.label =
-            pool_printf(memory, "%s%s%s=%s", before, *before ? " " : "", define.name, define.value);
         kept[trial.candidate.define_count++] = define;
     }
+    trial.label = candidate_label(memory, &trial.candidate);
     return trial;
 }
 

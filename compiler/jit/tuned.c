@@ -139,12 +139,13 @@ static bool uses_disk(const jit_instance *instance)
     return !(jit_module_of(&instance->base)->flags & TILE_COMPILE_NO_DISK_CACHE);
 }
 
-static const char *label_of(pool *memory, const tile_candidate *winner)
+const char *candidate_label(pool *memory, const tile_candidate *candidate)
 {
-    const char *label = "";
-    for (int i = 0; i < winner->define_count; i++) {
-        label = pool_printf(memory, "%s%s%s=%s", label, i ? " " : "", winner->defines[i].name,
-                            winner->defines[i].value);
+    const char *label = "defaults";
+    for (int i = 0; i < candidate->define_count; i++) {
+        tile_define define = candidate->defines[i];
+        label = i ? pool_printf(memory, "%s %s=%s", label, define.name, define.value)
+                  : pool_printf(memory, "%s=%s", define.name, define.value);
     }
     return label;
 }
@@ -156,7 +157,7 @@ static const struct tuned_class *add_class(jit_instance *instance, struct tuned_
     jit_module *module = jit_module_of(&instance->base);
     pthread_mutex_lock(&module->lock);
     entry.has_record = text && record_parse(&module->memory, text, &entry.record);
-    entry.label = label_of(&module->memory, &entry.record.winner);
+    entry.label = candidate_label(&module->memory, &entry.record.winner);
     pthread_mutex_unlock(&module->lock);
 
     const tile_candidate *winner = &entry.record.winner;

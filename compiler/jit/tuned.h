@@ -20,6 +20,8 @@ typedef struct {
 
 // False if the text is damaged or of another version, or if memory is out.
 bool record_parse(pool *memory, const char *text, tuning_record *record);
+// Such as "BM=128 warps=8", or "defaults". Stored records hash these, so the form is fixed.
+const char *candidate_label(pool *memory, const tile_candidate *candidate);
 
 // Each of these is about the size class of a launch that has been through bind_launch.
 

@@ -201,8 +201,8 @@ static bool is_huge(const llvm_unit *unit)
 {
     int blocks = 0;
     int instructions = 0;
-    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
-         function = LLVMGetNextFunction(function)) {
+    FOR_EACH_FUNCTION(function, unit->module)
+    {
         for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
              block = LLVMGetNextBasicBlock(block), blocks++) {
             for (LLVMValueRef each = LLVMGetFirstInstruction(block); each;

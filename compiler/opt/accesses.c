@@ -65,7 +65,7 @@ static ir_value *peel(rewriter *r, const ir_value *value, int axis, int *budget)
     if (!inst || axis < 0 || --*budget < 0) {
         return NULL;
     }
-    if (is_shaping(inst)) {
+    if (ir_is_shaping(inst)) {
         ir_value *rest = peel(r, inst->operands[0], source_axis(inst, axis), budget);
         return rest ? build_reshaped_like(r, inst, rest) : NULL;
     }
@@ -114,7 +114,7 @@ static void peel_position(rewriter *r, ir_inst *inst, ir_access *access, int axi
 // The instruction under a value's broadcast and reshape, or NULL.
 static const ir_inst *under_shaping(const ir_value *value)
 {
-    for (int i = 0; i < 2 && is_shaping(value->inst); i++) {
+    for (int i = 0; i < 2 && ir_is_shaping(value->inst); i++) {
         value = value->inst->operands[0];
     }
     return value->inst;

@@ -84,11 +84,6 @@ ir_value *build_cast(rewriter *r, ir_value *value, tile_dtype element)
                          ir_with_element(value->type, element));
 }
 
-bool is_shaping(const ir_inst *inst)
-{
-    return inst && (inst->op == IR_BROADCAST || inst->op == IR_RESHAPE || inst->op == IR_PERMUTE);
-}
-
 ir_value *splat_source(ir_value *value)
 {
     if (ir_match(value, IR_BROADCAST)) {

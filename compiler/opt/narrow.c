@@ -20,7 +20,7 @@ static split_sum split(rewriter *r, ir_value *value, int *budget)
         return (split_sum){splat_source(value), build_constant(r, value->type, 0)};
     }
     const ir_inst *inst = --*budget < 0 || rewrite_fits(r, value, TILE_I32) ? NULL : value->inst;
-    if (is_shaping(inst)) {
+    if (ir_is_shaping(inst)) {
         split_sum inner = split(r, inst->operands[0], budget);
         return (split_sum){inner.scalar, build_reshaped_like(r, inst, inner.tile)};
     }

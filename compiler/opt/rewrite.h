@@ -60,7 +60,6 @@ ir_value *build_reshape(rewriter *r, ir_value *value, const ir_type *shape);
 ir_value *build_reshaped_like(rewriter *r, const ir_inst *shaping, ir_value *operand);
 
 // Questions, in build.c.
-bool is_shaping(const ir_inst *inst);
 // The scalar that the value is, or is a broadcast of; else NULL.
 ir_value *splat_source(ir_value *value);
 // Whether the value is a scalar, or a broadcast along `axis`.

@@ -147,9 +147,6 @@ static bool is_worthwhile(const realigner *state)
     int bytes = 0;
     bool has_shift = false;
     IR_WALK (inst, state->plan->kernel->body) {
-        if (inst->op == IR_DOT) {
-            return false;
-        }
         if (!ir_has_flag(inst, OP_ACCESS) ||
             ir_element_count(ir_access_type(inst)) < 2 * (int64_t)state->plan->space.count) {
             continue;
@@ -169,11 +166,14 @@ static bool is_worthwhile(const realigner *state)
 void gpu_realign_loads(gpu_plan *plan)
 {
     ir_kernel *kernel = plan->kernel;
+    if (plan->thrift != THRIFT_NONE || gpu_contains(kernel->body, IR_DOT)) {
+        return;
+    }
     realigner state = {.plan = plan,
                        .ranges = opt_find_ranges(kernel),
                        .written = gpu_arrays_written_in(plan, kernel->body),
                        .no_map = ARENA_NEW(plan->memory, ir_value *, kernel->value_count)};
-    if (plan->thrift != THRIFT_NONE || !is_worthwhile(&state)) {
+    if (!is_worthwhile(&state)) {
         return;
     }
     IR_WALK (inst, kernel->body) {

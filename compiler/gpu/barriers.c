@@ -188,7 +188,9 @@ void gpu_place_barriers(gpu_plan *plan)
     // A persistent block starts over, and one of a cluster must outlive the writes to its memory.
     for (int i = 0; i < SHARED_WORDS && plan->entry.cluster > 1; i++) {
         head.shared_read[i] = UINT64_MAX;
-        head.shared_written[i] &= plan->entry.persistent_blocks ? UINT64_MAX : 0;
+        if (!plan->entry.persistent_blocks) {
+            head.shared_written[i] = 0;
+        }
     }
     if ((plan->producer || plan->entry.cluster > 1) && conflict_in_shared(&state.pending, &head)) {
         insert_barrier(plan, &state, plan->kernel->body->last);

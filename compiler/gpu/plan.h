@@ -5,8 +5,7 @@
 //
 //   TO_SHARED, FROM_SHARED  move a tile between the two; VIEW sees a buffer in another format.
 //   RESERVE                 starts the life of a buffer of two halves, which a loop's TO_SHARED
-//   then
-//                           writes in turn, as its second operand says.
+//                           then writes in turn, as its second operand says.
 //   BARRIER                 orders memory among all the threads of a role.
 //   JOIN_CLUSTER            waits until the cluster's other blocks have started.
 //   DOT_WAIT                waits until at most `index` wgmma dots are in flight. It gives back its
@@ -75,7 +74,7 @@ typedef struct {
     int fastest_axis; // of the tile: where neighbours are nearest in memory
     int vector;       // the most neighbours there that are contiguous and aligned
     int sure_vector;  // the most that are also known to be inside or outside together
-    int sure_start;   // the same, but for the upper bound
+    int sure_start;   // as `sure_vector`, except that the upper bound may cut them
     bool read_only;   // nothing that the kernel writes can be read by it
     bool result_used;
     bool rounds; // a load that gives tf32 from an array of f32

@@ -10,12 +10,13 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import torch
 
-from . import processes
+from . import processes, replay
 from .contest import contenders
 
 MODULES = [
@@ -23,7 +24,8 @@ MODULES = [
     for path in sorted(Path(__file__).parent.glob("rows_*.py"))
 ]
 ROWS = [row for module in MODULES for row in module.ROWS]
-MEANS = [mean for module in MODULES for mean in getattr(module, "MEANS", [])]
+MEANS = [mean for module in MODULES for mean in getattr(module, "MEANS", [])] + replay.MEANS
+CORES = min(len(os.sched_getaffinity(0)), 16)
 
 
 def candidate(text):
@@ -46,6 +48,8 @@ def parse_options():
     add("--timeout", type=int, default=30, help="seconds after which a row counts as hung (30)")
     add("--jobs", type=int, help="processes that compile beforehand; 0 for none")
     add("--json", type=Path, help="also write the results here")
+    add("--checkout", type=Path, action="append", help="race this project's kernels instead")
+    add("--configurations", type=int, metavar="N", help="only N of such a kernel's, on each side")
     return parser.parse_args()
 
 
@@ -124,7 +128,7 @@ def run_rows(rows, options):
     started, machine = time.monotonic(), describe_machine()
     print(machine, flush=True)
     if options.jobs is None:
-        options.jobs = min(len(os.sched_getaffinity(0)), 16) if len(rows) > 3 else 0
+        options.jobs = CORES if len(rows) > 3 else 0
     processes.warm(rows, options)
     warmed = time.monotonic()
 
@@ -142,9 +146,13 @@ def run_rows(rows, options):
     return any(record["failures"] for record in records.values())
 
 
-def main():
+def main(folder):
     options = parse_options()
-    rows = select(options.rows)
+    if options.checkout:
+        options.jobs = CORES if options.jobs is None else options.jobs
+        rows = ROWS[:] = replay.rows(options, folder)
+    else:
+        rows = select(options.rows)
     if options.list:
         for row in rows:
             print(f"{row.name:32}", ", ".join(f"{x:.2f} {peer}" for peer, x in row.targets.items()))
@@ -155,4 +163,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

@@ -8,7 +8,7 @@ import tilec
 
 from . import triton_arithmetic, triton_peers
 from .contest import KERNELS, Contest, Result, Row, choices, empty, label_of, load, randn
-from .rows_compile import NO_DRIVER_CACHE, milliseconds
+from .rows_compile import NO_CACHES, milliseconds
 
 M, N, GROUP = 16384, 4096, 128
 F8 = torch.float8_e4m3fn
@@ -128,7 +128,7 @@ ROWS = [
     Row("quantise/from-int8", partial(dequantise, torch.int8), TRITON),
     Row("divide/exact-softmax", exact_softmax, {"Triton": 0.95}),
     Row("divide/channel-bias", channel_bias, TRITON),
-    Row("compile/sort", compile_sort, {"2 seconds": 1.0}, NO_DRIVER_CACHE),
+    Row("compile/sort", compile_sort, {"2 seconds": 1.0}, NO_CACHES),
     Row("topk/50-of-128256", partial(top, 256, 128256, 50), PYTORCH),
     Row("topk/50-of-128256-bf16", partial(top, 256, 128256, 50, torch.bfloat16), PYTORCH),
     Row("topk/50-of-128256-8-rows", partial(top, 8, 128256, 50), PYTORCH),

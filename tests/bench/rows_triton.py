@@ -2,22 +2,15 @@
 
 import dataclasses
 import fnmatch
-import functools
 from functools import partial
 
 import triton
 
-import tilec.triton
-
 from . import rows_attention, rows_flat, rows_matmul, rows_wild
 from .contest import Mean, Row
+from .launches import twin_of
 
 REAL_RUN = triton.JITFunction.run
-
-
-@functools.cache
-def twin_of(function):
-    return tilec.triton.jit(function)
 
 
 def by_tilec(run, keeps_warps=False):

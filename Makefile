@@ -45,7 +45,8 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 # Each part adds its objects to OBJECTS, and its products to `all` or to `test-programs`.
 OBJECTS :=
 include runtime/build.mk lang/build.mk compiler/build.mk examples/build.mk tests/build.mk
-include $(wildcard runtime/*/build.mk tests/*/build.mk .ci/*.mk)
+include runtime/install/build.mk runtime/python/build.mk
+include $(wildcard tests/*/build.mk .ci/*.mk)
 
 .PHONY: all objects clean
 objects: $(OBJECTS)

@@ -9,7 +9,7 @@ dist: test-programs
 	$(Q)$(MAKE) install PREFIX=$(abspath $(DIST)) DESTDIR= >/dev/null
 	$(Q)cp -R README.md docs examples tests $(DIST)
 	$(Q)cp -R runtime/include $(DIST)/runtime
-	$(Q)cp -R $(wildcard $(addprefix $(BUILD)/,examples python sim)) $(DIST)
+	$(Q)cp -RL $(wildcard $(addprefix $(BUILD)/,examples python sim)) $(DIST)
 	$(Q)$(foreach program,$(DIST_PROGRAMS),install -D $(program) $(program:$(BUILD)/%=$(DIST)/%) &&) true
 	$(Q)mv $(DIST)/tests/dist.mk $(DIST)/Makefile
 	$(Q)find $(DIST) \( -name __pycache__ -o -name build.mk \) -prune -exec rm -rf {} +

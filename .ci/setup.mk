@@ -2,7 +2,7 @@
 
 JOBS ?= $(shell nproc)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
-WHEELS = $(strip $(if $(LIBDEVICE),,nvidia-nvvm==13.0.88) $(if $(PTXAS),,nvidia-cuda-nvcc==13.0.88))
+WHEELS = $(strip $(if $(LIBDEVICE),,$(LIBDEVICE_WHEEL)) $(if $(PTXAS),,nvidia-cuda-nvcc==13.0.88))
 # Only the tests need these, and not under the sanitizers.
 TORCH ?= $(if $(SANITIZE),,torch==2.11.0)
 JAX ?= $(if $(SANITIZE),,jax==0.10.2)

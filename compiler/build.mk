@@ -2,10 +2,12 @@
 
 LLVM_CONFIG ?= llvm-config-22
 LLVM_CPPFLAGS = -isystem $(shell $(LLVM_CONFIG) --includedir)
-# Not `--system-libs`: it adds z3 and libxml2, which nothing linked here calls.
+# Not `--system-libs`: it adds z3 and libxml2, which nothing linked here calls. STATIC=1 puts these
+# inside libtilec too.
+LLVM_NEEDS := stdc++ z zstd
 LLVM_LIBS = -L$(shell $(LLVM_CONFIG) --libdir) \
     $(shell $(LLVM_CONFIG) --link-static --libs nvptx passes irreader linker) \
-    -Wl,--as-needed -lstdc++ -lz -lzstd
+    -Wl,--as-needed $(if $(STATIC),-static-libgcc $(LLVM_NEEDS:%=-l:lib%.a),$(LLVM_NEEDS:%=-l%))
 
 # A CUDA toolkit, or NVIDIA's wheels in the virtual environment.
 CUDA_HOME ?= $(patsubst %/bin/nvcc,%,$(realpath $(shell command -v nvcc)))
@@ -13,6 +15,7 @@ CUDA_ROOTS ?= $(CUDA_HOME) $(CUDA_PATH) /usr/local/cuda /opt/cuda /usr/lib/cuda
 cuda_file = $(firstword $(wildcard \
     $(addsuffix /$(1),$(CUDA_ROOTS) $(VENV)/lib/python3*/site-packages/nvidia/cu13)))
 LIBDEVICE ?= $(call cuda_file,nvvm/libdevice/libdevice.10.bc)
+LIBDEVICE_WHEEL := nvidia-nvvm==13.0.88
 PTXAS ?= $(call cuda_file,bin/ptxas)
 
 CLI_SOURCES := $(wildcard compiler/cli/*.c)

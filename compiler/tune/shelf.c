@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MAX_FILE_BYTES ((size_t)64 << 20)
@@ -71,7 +72,7 @@ tile_status tile_winners_load_file(tile_module *module, const char *path)
 static int replace_file(const char *path, const char *text)
 {
     char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%s.%d.draft", path, (int)gettid());
+    snprintf(draft, sizeof draft, "%s.%d.draft", path, (int)syscall(SYS_gettid));
     int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
     if (file < 0) {
         return errno;

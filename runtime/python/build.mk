@@ -11,8 +11,9 @@ EXTENSION := $(PACKAGE)/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects_of,$(wildcard runtime/python/native/*.c))
 OBJECTS += $(EXTENSION_OBJECTS)
 
-.PHONY: python wheel
-python: $(EXTENSION) $(PACKAGE_FILES)
+.PHONY: python package wheel
+python: $(EXTENSION) $(PACKAGE_FILES) $(TILEC)
+	$(Q)find $(PACKAGE) -xtype l -delete
 test-programs: python
 
 $(EXTENSION_OBJECTS): TILE_CPPFLAGS += -isystem $(PYTHON_INCLUDE)
@@ -22,8 +23,22 @@ $(EXTENSION): $(EXTENSION_OBJECTS) $(COMPILER_SHARED) $(RUNTIME_SHARED)
 	$(call step,LINK)
 	$(Q)$(LINK) -shared -Wl,-rpath,'$$ORIGIN/lib:$$ORIGIN/../../lib' $^ -o $@
 
+# Links, so that an editable install sees an edit at once. A copy in the place of one is replaced.
+.PHONY: $(shell find $(PACKAGE) -type f -name '*.py' 2>/dev/null)
 $(PACKAGE_FILES): $(PACKAGE)/%: runtime/python/tilec/%
-	$(Q)mkdir -p $(@D) && cp $< $@
+	$(Q)mkdir -p $(@D) && ln -sfr $< $@
 
-wheel: all python
-	+$(Q)TILE_BUILD=$(BUILD) $(BUILD_PYTHON) runtime/python/packaging/tilec_backend.py $(BUILD)/wheel
+# What a wheel holds. build_hook.py asks for it.
+STAGED := $(BUILD)/package
+package: python $(NOTICES)
+	$(Q)rm -rf $(STAGED)
+	$(Q)install -m 644 -D -t $(STAGED)/licenses $(NOTICES)
+	$(Q)install -s -D -t $(STAGED)/tilec $(EXTENSION)
+	$(Q)install -s -D -t $(STAGED)/tilec/bin $(TILEC)
+	$(Q)install -s -D -t $(STAGED)/tilec/lib $(COMPILER_SHARED) $(RUNTIME_SHARED)
+	$(Q)tar -ch -C $(PACKAGE) $(PACKAGE_FILES:$(PACKAGE)/%=%) | tar -x -C $(STAGED)/tilec
+
+# For this system. `make release` gives one for any.
+wheel: python
+	$(Q)rm -f $(BUILD)/wheel/tilec-*.whl
+	$(Q)TILE_BUILD=$(BUILD) $(BUILD_PYTHON) -m pip wheel --no-deps --wheel-dir $(BUILD)/wheel .

@@ -78,7 +78,8 @@ def test_what_a_library_needs_and_exports(prefix, name, allowed):
     assert symbols and [symbol for symbol in symbols if not symbol.startswith("tile_")] == []
 
 
-def test_the_manual_is_installed_and_the_simulator_is_not(prefix):
+def test_the_manual_and_the_notices_are_installed_and_the_simulator_is_not(prefix):
+    assert "Henry Spencer" in (prefix / "share/doc/tilec/THIRD_PARTY_NOTICES.txt").read_text()
     assert ".TH" in (prefix / "share/man/man1/tilec.1").read_text()
     assert not list(prefix.rglob("libcuda*"))
 

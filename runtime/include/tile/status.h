@@ -8,7 +8,7 @@
 #define TILE_API
 #endif
 
-#define TILE_VERSION "0.1.0"
+#define TILE_VERSION "0.2.0"
 
 #ifdef __cplusplus
 extern "C" {

@@ -3,12 +3,14 @@
 A test that calls one of them is of cuTile's compiler and not of the language, and is skipped.
 """
 
+import dataclasses
 import enum
 import importlib.abc
 import importlib.machinery
 import os
 import sys
 import types
+from unittest import mock
 
 import pytest
 import torch
@@ -25,6 +27,9 @@ class Private:
         if name.startswith("_") or name == "pytestmark":
             raise AttributeError(name)
         return Private(f"{self.name}.{name}")
+
+    def __mro_entries__(self, bases):
+        return ()
 
     def __call__(self, *args, **kwargs):
         if "PYTEST_CURRENT_TEST" in os.environ:
@@ -84,6 +89,7 @@ KNOWN = {
     "export_kernel": compile_only,
     "TypeCheckingError": ct.TileTypeError,
     "UnsupportedCallError": ct.TileTypeError,
+    "CompilerOptions": dataclasses.make_dataclass("CompilerOptions", [("opt_level", int, 3)]),
     "static_def": lambda function: pytest.skip("uses static_def"),
 }
 
@@ -105,6 +111,18 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         module.__getattr__ = attribute
 
 
+def counted(translate):
+    """Some tests put a mock in the place of cuTile's compiler, to count the compilations."""
+
+    def translate_and_count(*args):
+        compiler = sys.modules["cuda.tile._compile"].compile_tile
+        if isinstance(compiler, mock.Mock):
+            compiler.call_count += 1
+        return translate(*args)
+
+    return translate_and_count
+
+
 def install():
     ct.install()
     for name in "compilation", "_datatype", "_exception", "_memory_model":
@@ -114,3 +132,6 @@ def install():
         importlib.import_module(f"cuda.tile.{name}")
     # Those that tests import are of our own files too.
     ct.tune.__path__ = []
+    for name in "_tune", "_tune_utils":
+        setattr(ct.tune, name, Private(f"tune.{name}"))
+    ct.kernel._entry = counted(ct.kernel._entry)

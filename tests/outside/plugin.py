@@ -1,6 +1,7 @@
 """Puts tilec in the place of cuTile and Triton, picks cases, and counts test functions."""
 
 import collections
+import functools
 import math
 import re
 
@@ -9,6 +10,7 @@ import torch
 
 import tilec.triton
 from outside import cutile, no_gpu
+from tilec._frontend import runner
 
 outcomes = collections.defaultdict(set)  # by test function
 REFUSAL = "expects a refusal"
@@ -20,12 +22,23 @@ def pytest_addoption(parser):
     parser.addoption("--simulated", action="store_true", help="the driver is the simulator")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config):
+@functools.cache
+def install(has_gpu, is_simulated):
     cutile.install()
     tilec.triton.install()
-    if early_config.known_args_namespace.simulated or not torch.cuda.is_available():
-        no_gpu.install(early_config.known_args_namespace.simulated)
+    if is_simulated or not has_gpu:
+        no_gpu.install(is_simulated)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config):
+    early_config.setting = torch.cuda.is_available(), early_config.known_args_namespace.simulated
+    install(*early_config.setting)
+
+
+def pytest_collection_finish(session):
+    """Some tests start a Python of their own."""
+    runner.set_up(install, *session.config.setting)
 
 
 def function_of(node_id):

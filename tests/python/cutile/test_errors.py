@@ -178,6 +178,7 @@ def test_bad_launches(target):
         kernel.replace_hints(num_ctas=ct.ByTarget(sm_90=3))
     with pytest.raises(ct.TileUnsupportedFeatureError, match="compilation.export_kernel"):
         ct.compilation.export_kernel(kernel)
+    assert not hasattr(ct.compilation, "other")  # pickle asks every module for names
 
 
 @on_host

@@ -346,3 +346,22 @@ def test_the_guides_examples(target, tmp_path):
     )
     (shown,) = re.findall(r"```tile\n(.*?)```", text, re.DOTALL)
     assert shown in python(path)
+
+
+WORKERS = """
+import multiprocessing
+import cuda.tile as ct
+
+def package(_):
+    return ct.__name__
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(*pool.map(package, [0]))
+"""
+
+
+@on_host
+def test_a_programs_workers_get_tilec_too(target, tmp_path):
+    (path := tmp_path / "workers.py").write_text(WORKERS)
+    assert python("-m", "tilec.cutile", path) == "tilec.cutile\n"

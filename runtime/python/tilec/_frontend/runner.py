@@ -1,9 +1,12 @@
 """The command line of `python -m tilec.cutile` and its like, which run a program."""
 
 import argparse
+import json
 import os
 import runpy
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from tilec._frontend.launcher import Launcher
 
@@ -20,6 +23,14 @@ def parser(command: str, description: str) -> argparse.ArgumentParser:
     parser.add_argument("program", metavar="PROGRAM", help="a script")
     parser.add_argument("arguments", metavar="...", nargs=argparse.REMAINDER, help="its arguments")
     return parser
+
+
+def set_up(function: Callable[..., None], *arguments: Any) -> None:
+    """Calls it now, and in each process of this Python that the program starts."""
+    function(*arguments)
+    call = [sys.prefix, function.__module__, function.__name__, arguments]
+    paths = [os.path.join(os.path.dirname(__file__), "children"), os.environ.get("PYTHONPATH")]
+    os.environ.update(TILE_RUNNER=json.dumps(call), PYTHONPATH=os.pathsep.join(filter(None, paths)))
 
 
 def run_program(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:

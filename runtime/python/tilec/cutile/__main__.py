@@ -5,5 +5,5 @@ from tilec.cutile._redirect import install
 
 parser = runner.parser("python -m tilec.cutile", __doc__)
 options = parser.parse_args()
-install()
+runner.set_up(install)
 runner.run_program(parser, options)

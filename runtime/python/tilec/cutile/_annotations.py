@@ -109,7 +109,7 @@ def roles_of(function: FunctionType) -> dict[str, Role]:
     """By the names of the parameters."""
     roles = {}
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
-        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise TypeError(
                 f"a kernel's arguments go by position, one each, which `{parameter}` does not"
             )

@@ -23,4 +23,9 @@ def allow_unchecked_pointers() -> None:
     LANGUAGE.allows_unchecked_pointers = True
 
 
+def _set_up(packages: list[str] | None, allows_unchecked_pointers: bool) -> None:
+    install(packages)
+    LANGUAGE.allows_unchecked_pointers = allows_unchecked_pointers
+
+
 _modules.register()

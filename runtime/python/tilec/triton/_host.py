@@ -44,7 +44,7 @@ class TensorWrapper:
         self.base, self.dtype = base, dtype
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.base, name)
+        return getattr(object.__getattribute__(self, "base"), name)  # a copy has none at first
 
 
 def reinterpret(tensor: Any, dtype: Any) -> TensorWrapper:

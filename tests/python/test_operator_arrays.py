@@ -76,6 +76,8 @@ def test_an_optional_array_that_is_changed(target):
     }"""
     double = tilec.torch.operator("arrays::counted", kernel(source))
     x, calls = torch.ones((), device=device), torch.zeros((), dtype=torch.int32, device=device)
-    for function in double, compiled(torch, device, lambda *args: double(*args)):
+    torch.compiler.reset()
+    traced = torch.compile(lambda *args: double(*args), fullgraph=True)  # Inductor, also on a CPU
+    for function in double, traced, torch.inference_mode()(traced):
         assert function(x, None) == function(x, calls) == 2
-    assert calls == 2
+    assert calls == 3

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.compiler.config
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from tilec._backward import Interface
 from tilec._dtypes import BY_NAME
@@ -128,4 +129,24 @@ class Operator(Interface):
         )
         definition.register_fake(fake)
         Guards(definition, self.names, self.arrays, self.mutated, self.results).install()
+        if self.mutated and all(p.has_default for p in self.inputs if p.name in self.mutated):
+            self.register_unchanging(definition, run, fake)
         return definition
+
+    def register_unchanging(self, definition: Any, run: Any, fake: Any) -> None:
+        """Inductor fails on an operator that may change tensors and is given none to change.
+
+        Its graphs get a twin for such a call, whose schema has no changes.
+        """
+        name = unused_name(f"{definition._qualname}_unchanging")
+        schema = re.sub(r"\(a[0-9]+!\)", "", self.schema())
+        twin = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
+        twin.register_fake(fake)
+
+        def choose(mode: Any, overload: Any, types: Any, args: Any, kwargs: Any) -> Any:
+            values = self.by_name(args)
+            changes = any(values.get(each) is not None for each in self.mutated)
+            chosen = overload if changes else twin._opoverload
+            return mode.__torch_dispatch__(chosen, types, args, kwargs)
+
+        definition.register_torch_dispatch(FunctionalTensorMode, choose)

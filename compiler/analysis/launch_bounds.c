@@ -208,8 +208,7 @@ static launch_bounds of_binary(bounder *b, ir_op op, const ir_value *left, const
                    host == HOST_SUB ? reversed(second) : second);
 }
 
-// If the loop never runs, no bounds are wrong.
-static launch_bounds of_counter(bounder *b, const ir_inst *loop)
+static launch_bounds of_iterations(bounder *b, const ir_inst *loop)
 {
     premises *given = b->given;
     launch_bounds start = find_bounds(b, loop->operands[0]);
@@ -232,6 +231,19 @@ static launch_bounds of_counter(bounder *b, const ir_inst *loop)
         int zero_bits = b->ranges[loop->regions[0]->params[0]->id].zero_bits;
         bounds.greatest =
             step_with_int(given, HOST_AND, bounds.greatest, (int64_t)(UINT64_MAX << zero_bits));
+    }
+    return bounds;
+}
+
+// The start counts even if the loop never runs, since what is worked out from it may leave the
+// loop.
+static launch_bounds of_counter(bounder *b, const ir_inst *loop)
+{
+    launch_bounds bounds = of_iterations(b, loop);
+    if (b->ranges[loop->operands[2]->id].max < 0) {
+        bounds.least = step_binary(b->given, HOST_MIN, bounds.least, bounds.greatest);
+    } else {
+        bounds.greatest = step_binary(b->given, HOST_MAX, bounds.least, bounds.greatest);
     }
     return bounds;
 }

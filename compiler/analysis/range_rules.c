@@ -272,7 +272,15 @@ static value_range union_of(ir_value *const *values, int count, const value_rang
     return range;
 }
 
-value_range range_of_result(const ir_inst *inst, const value_range *ranges)
+value_range range_within_limits(value_range range, const ir_value *value)
+{
+    const ir_limits *limits = value->limits;
+    return limits ? wrapped(greatest(range.min, limits->least), least(range.max, limits->greatest),
+                            range.zero_bits, TILE_I64)
+                  : range;
+}
+
+static value_range of_operation(const ir_inst *inst, const value_range *ranges)
 {
     const ir_type *type = &inst->results[0]->type;
     tile_dtype element = type->element;
@@ -318,6 +326,11 @@ value_range range_of_result(const ir_inst *inst, const value_range *ranges)
                           ranges[inst->operands[inst->operand_count - 1]->id]);
 }
 
+value_range range_of_result(const ir_inst *inst, const value_range *ranges)
+{
+    return range_within_limits(of_operation(inst, ranges), inst->results[0]);
+}
+
 value_range range_of_counter(const ir_inst *loop, const value_range *ranges)
 {
     value_range start = ranges[loop->operands[0]->id];
@@ -330,5 +343,6 @@ value_range range_of_counter(const ir_inst *loop, const value_range *ranges)
     } else if (step.max <= 0) {
         min = least(max, (wide_int)stop.min + 1);
     }
-    return wrapped(min, max, least(start.zero_bits, step.zero_bits), TILE_I64);
+    return range_within_limits(wrapped(min, max, least(start.zero_bits, step.zero_bits), TILE_I64),
+                               loop->regions[0]->params[0]);
 }

@@ -80,7 +80,8 @@ static void solve_inst(solver *s, const ir_inst *inst)
         for (int i = 0; i < inst->result_count; i++) {
             value_range then = s->ranges[inst->regions[0]->last->operands[i]->id];
             value_range otherwise = s->ranges[inst->regions[1]->last->operands[i]->id];
-            s->ranges[inst->results[i]->id] = range_union(then, otherwise);
+            s->ranges[inst->results[i]->id] =
+                range_within_limits(range_union(then, otherwise), inst->results[i]);
         }
     } else if (inst->result_count == 1 && !inst->regions[0]) {
         int id = inst->results[0]->id;

@@ -25,6 +25,7 @@ bool range_is_ordered(value_range range, tile_dtype type);
 // Whether the ADD, SUB or MUL of any two such values is free of overflow.
 bool range_is_exact(ir_op op, value_range a, value_range b, tile_dtype type);
 
+value_range range_within_limits(value_range range, const ir_value *value);
 // These two read the operands' ranges from the table. The first takes an instruction with one
 // result and no region, the second a FOR.
 value_range range_of_result(const ir_inst *inst, const value_range *ranges);

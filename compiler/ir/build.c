@@ -140,6 +140,7 @@ static void clone_region(ir_kernel *kernel, ir_region *copy, const ir_region *re
     for (int i = 0; i < region->param_count; i++) {
         const ir_value *param = region->params[i];
         map[param->id] = ir_add_param(kernel, copy, param->type);
+        map[param->id]->limits = param->limits;
         map[param->id]->place = param->place;
     }
     ir_builder builder = {.kernel = kernel, .region = copy};
@@ -165,6 +166,7 @@ ir_inst *ir_clone(ir_builder *builder, const ir_inst *inst, ir_value **map)
     for (int i = 0; i < inst->result_count; i++) {
         const ir_value *result = inst->results[i];
         map[result->id] = ir_add_result(kernel, copy, result->type);
+        map[result->id]->limits = result->limits;
         map[result->id]->place = result->place;
     }
     return copy;

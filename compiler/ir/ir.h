@@ -16,12 +16,19 @@ typedef struct {
     int shape[TILE_MAX_RANK];
 } ir_type;
 
+// What the launcher has checked of every element of an integer. They bind only where the program
+// as it was written computes the value, and not in an iteration that is started ahead in vain.
+typedef struct {
+    int64_t least, greatest;
+} ir_limits;
+
 typedef struct ir_value {
     int id; // below the kernel's `value_count`, so that passes can keep tables
     ir_type type;
     ir_inst *inst;                // the definition, or NULL for a region's parameter
     ir_region *region;            // set only for a parameter
     int index;                    // among the results or parameters
+    const ir_limits *limits;      // or NULL
     const struct ir_place *place; // where it is kept; the back end defines and sets this
 } ir_value;
 

@@ -8,6 +8,7 @@
 typedef struct {
     const char *name;
     ir_type type;
+    ir_limits *limits;
 } definition;
 
 typedef struct {
@@ -113,6 +114,12 @@ static definitions parse_definitions(ir_reader *r, const char *closing)
         reader_expect(r, ":");
         next.type.element = reader_element(r);
         next.type.rank = reader_peek(r) == '[' ? reader_numbers(r, next.type.shape) : 0;
+        if (reader_accept(r, "from")) {
+            next.limits = ARENA_NEW(memory_of(r), ir_limits, 1);
+            next.limits->least = reader_number(r);
+            reader_expect(r, "to");
+            next.limits->greatest = reader_number(r);
+        }
         ARENA_PUSH(memory_of(r), list.items, list.count, next);
     }
     return list;
@@ -378,7 +385,7 @@ static void parse_inst(ir_reader *r, ir_kernel *kernel, ir_region *region)
     definitions results = reader_peek(r) == '%' ? parse_definitions(r, "=") : (definitions){0};
     ir_inst *inst = ir_build(&end, parse_op(r), NULL, 0);
     for (int i = 0; i < results.count; i++) {
-        ir_add_result(kernel, inst, results.items[i].type);
+        ir_add_result(kernel, inst, results.items[i].type)->limits = results.items[i].limits;
     }
     parse_details(r, kernel, inst);
     if (reader_peek(r) == '(' || reader_peek(r) == '{') {
@@ -400,7 +407,9 @@ static void parse_region(ir_reader *r, ir_kernel *kernel, ir_region *region)
     int first = r->value_count;
     definitions params = reader_accept(r, "(") ? parse_definitions(r, ")") : (definitions){0};
     for (int i = 0; i < params.count; i++) {
-        define(r, params.items[i].name, ir_add_param(kernel, region, params.items[i].type));
+        ir_value *param = ir_add_param(kernel, region, params.items[i].type);
+        param->limits = params.items[i].limits;
+        define(r, params.items[i].name, param);
     }
     parse_places(r, region->params, region->param_count);
     reader_expect(r, "{");

@@ -40,6 +40,10 @@ static void print_definitions(printer *p, ir_value *const *values, int count)
         text_printf(p->out, "%s", i ? ", " : "");
         print_value(p, values[i]);
         text_printf(p->out, ": %s", ir_type_text(p->out->memory, &values[i]->type));
+        if (values[i]->limits) {
+            text_printf(p->out, " from %" PRId64 " to %" PRId64, values[i]->limits->least,
+                        values[i]->limits->greatest);
+        }
     }
 }
 

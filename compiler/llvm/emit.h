@@ -102,6 +102,15 @@ thread_site emit_thread_site(emitter *e, const layout *in, LLVMValueRef thread);
 LLVMValueRef emit_is_within(emitter *e, const thread_site *site, const coordinates *part,
                             const int *limits);
 
+// emit_narrow.c
+// Whether every element of the value fits an i32.
+bool emit_is_narrow(const emitter *e, const ir_value *value);
+LLVMValueRef emit_low_word(emitter *e, LLVMValueRef value);
+// The i64 in that range whose low word this is.
+LLVMValueRef emit_extended(emitter *e, LLVMValueRef word, const value_range *range);
+// False if the instruction is none that it takes.
+bool emit_narrow_scalar(emitter *e, const ir_inst *inst);
+
 // emit_flow.c
 LLVMBasicBlockRef emit_block(emitter *e);
 void emit_continue_at(emitter *e, LLVMBasicBlockRef block);

@@ -14,6 +14,15 @@ static LLVMValueRef coordinate_of_bound(emitter *e, LLVMValueRef bound, LLVMValu
     return LLVMBuildTrunc(e->builder, clamped, e->i32, "");
 }
 
+// Whether the position, its bounds, which are never negative, and their distances all fit.
+static bool checks_in_32_bits(const gpu_access *known, int axis)
+{
+    const value_range *range = &known->position[axis];
+    wide_int reach = known->upper[axis].max;
+    return range_fits(range->min, range->max, TILE_I32) && reach <= INT32_MAX &&
+           reach - range->min <= INT32_MAX;
+}
+
 static void check_scalar_position(emitter *e, array_site *site, int axis, LLVMValueRef position)
 {
     const ir_inst *inst = site->inst;
@@ -25,6 +34,11 @@ static void check_scalar_position(emitter *e, array_site *site, int axis, LLVMVa
     LLVMValueRef upper = emit_scalar_of(e, ir_access_upper(inst, axis));
     bool checks_lower = range->min < known->lower[axis].max;
     bool checks_upper = range->max > FAR || range->max + extent > known->upper[axis].min;
+    if (checks_in_32_bits(known, axis)) {
+        position = emit_low_word(e, position);
+        lower = emit_low_word(e, lower);
+        upper = emit_low_word(e, upper);
+    }
     // At multiples of its extent, a tile lies wholly on one side of the lower bound.
     int bits = log2_ceil(extent);
     bool is_uncut = range->zero_bits >= bits && known->lower[axis].zero_bits >= bits;
@@ -180,7 +194,9 @@ static LLVMValueRef row_bound(emitter *e, const array_site *site, const ir_value
                               LLVMValueRef position, int margin)
 {
     int along = site->inst->note->access->fastest_axis;
-    LLVMValueRef near = emit_clamp(e, emit_sub(e, emit_scalar_of(e, bound), position), -margin,
+    LLVMValueRef limit =
+        LLVMBuildTrunc(e->builder, emit_scalar_of(e, bound), LLVMTypeOf(position), "");
+    LLVMValueRef near = emit_clamp(e, emit_sub(e, limit, position), -margin,
                                    site->where.layout->shape[along] + margin);
     return emit_sub(e, LLVMBuildTrunc(e->builder, near, e->i32, ""), site->where.at[along]);
 }
@@ -204,7 +220,9 @@ row_bounds emit_row_bounds(emitter *e, const array_site *site, coordinates part)
     const ir_value *given = ir_access_position(inst, axis);
     LLVMValueRef position =
         given->type.rank ? operand_at(e, given, &part) : emit_scalar_of(e, given);
-    if (range->min < -FAR) {
+    if (checks_in_32_bits(known, axis)) {
+        position = emit_low_word(e, position);
+    } else if (range->min < -FAR) {
         position = emit_clamp(e, position, -FAR, FAR);
     }
     // What lies beside the tile in a written array may be another block's to write.

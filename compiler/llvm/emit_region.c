@@ -100,13 +100,24 @@ static LLVMValueRef is_before(emitter *e, LLVMValueRef counter, LLVMValueRef sto
 
 // A step that would overflow ends the loop instead.
 static LLVMValueRef next_counter(emitter *e, LLVMValueRef counter, LLVMValueRef stop,
-                                 LLVMValueRef step)
+                                 LLVMValueRef step, bool may_overflow)
 {
     LLVMValueRef next = emit_add(e, counter, step);
-    if (LLVMIsAConstantInt(step) && LLVMConstIntGetSExtValue(step) == 1) {
-        return next;
+    return may_overflow ? emit_select(e, is_before(e, counter, next, step), next, stop) : next;
+}
+
+// Whether the counter keeps within the type, even with its last step.
+static bool counts_within(const emitter *e, const ir_inst *loop, tile_dtype type)
+{
+    value_range counter = e->ranges[loop->regions[0]->params[0]->id];
+    value_range step = e->ranges[loop->operands[2]->id];
+    bool fits =
+        range_fits((wide_int)counter.min + step.min, (wide_int)counter.max + step.max, type);
+    for (int i = 0; i < 3; i++) {
+        value_range range = e->ranges[loop->operands[i]->id];
+        fits = fits && range_fits(range.min, range.max, type);
     }
-    return emit_select(e, is_before(e, counter, next, step), next, stop);
+    return fits;
 }
 
 static void emit_for(emitter *e, const ir_inst *inst)
@@ -115,6 +126,12 @@ static void emit_for(emitter *e, const ir_inst *inst)
     LLVMValueRef counter = emit_scalar_of(e, inst->operands[0]);
     LLVMValueRef stop = emit_scalar_of(e, inst->operands[1]);
     LLVMValueRef step = emit_scalar_of(e, inst->operands[2]);
+    bool is_narrow = counts_within(e, inst, TILE_I32);
+    if (is_narrow) {
+        counter = emit_low_word(e, counter);
+        stop = emit_low_word(e, stop);
+        step = emit_low_word(e, step);
+    }
     carried_list carried = flatten(e, inst->operands + 3, inst->result_count);
 
     LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
@@ -128,10 +145,11 @@ static void emit_for(emitter *e, const ir_inst *inst)
     LLVMBuildCondBr(e->builder, is_before(e, counter, stop, step), body, end);
 
     emit_continue_at(e, body);
-    *emit_define(e, region->params[0]) = counter;
+    *emit_define(e, region->params[0]) =
+        is_narrow ? emit_extended(e, counter, &e->ranges[region->params[0]->id]) : counter;
     unflatten(e, carried.values, region->params + 1, inst->result_count);
     carried_list next = emit_body(e, region);
-    LLVMValueRef advanced = next_counter(e, counter, stop, step);
+    LLVMValueRef advanced = next_counter(e, counter, stop, step, !counts_within(e, inst, TILE_I64));
     emit_join_phis(&counter, &advanced, 1, LLVMGetInsertBlock(e->builder));
     emit_join_phis(carried.values, next.values, next.count, LLVMGetInsertBlock(e->builder));
     LLVMBuildBr(e->builder, head);

@@ -148,7 +148,7 @@ void emit_elementwise(emitter *e, const ir_inst *inst)
         take_bits_of_parts(e, inst, count, emit_define(e, result));
     } else if (compares_small_indices(e, inst)) {
         compare_indices(e, inst, count, emit_define(e, result));
-    } else {
+    } else if (!emit_narrow_scalar(e, inst)) {
         emit_elementwise_part(e, inst, NULL);
     }
 }

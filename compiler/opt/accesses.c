@@ -128,6 +128,19 @@ static ir_value *count_before(rewriter *r, ir_value *start, int count, const com
     return build_ternary(r, IR_SELECT, build_binary(r, IR_LT, found->limit, start), zero, gap);
 }
 
+// Where the run from `start` meets its limit, in the array. A loop mostly moves `position` and
+// `start` alike, so that the first form stays the same.
+static ir_value *place_of_limit(rewriter *r, ir_value *position, ir_value *start, int count,
+                                const comparison *found)
+{
+    if (!is_found_small(r, start) || !is_found_small(r, found->limit) ||
+        !is_found_small(r, position)) {
+        return build_binary(r, IR_ADD, position, count_before(r, start, count, found));
+    }
+    ir_value *limit = found->is_one_more ? plus_one(r, found->limit) : found->limit;
+    return build_binary(r, IR_ADD, build_binary(r, IR_SUB, position, start), limit);
+}
+
 // Takes a comparison of a run along the same axis of the tile as a scalar position. If the position
 // plus the count wraps, the tile is outside the array whatever the bounds are.
 static bool bound_run(void *data, ir_op op, ir_value *left, ir_value *right)
@@ -141,8 +154,8 @@ static bool bound_run(void *data, ir_op op, ir_value *left, ir_value *right)
     for (int axis = 0; start && axis < b->access->rank; axis++) {
         ir_value *position = ir_access_position(b->inst, axis);
         if (b->access->tile_axis[axis] == along && position->type.rank == 0) {
-            ir_value *count = count_before(b->r, start, left->type.shape[along], &found);
-            tighten_bound(b, axis, found.is_upper, build_binary(b->r, IR_ADD, position, count));
+            tighten_bound(b, axis, found.is_upper,
+                          place_of_limit(b->r, position, start, left->type.shape[along], &found));
             return true;
         }
     }

@@ -72,14 +72,12 @@ bool rule_gathers(rewriter *r, ir_inst *inst)
         if (!parts.tile) {
             continue;
         }
-        ir_value *upper = stays_small(r, position, -MOST_SMALL)
-                              ? as_small(r, ir_access_upper(inst, axis), 0)
-                              : NULL;
-        tile_dtype type = upper ? TILE_I32 : TILE_I64;
+        bool is_small =
+            stays_small(r, position, -MOST_SMALL) && stays_small(r, ir_access_upper(inst, axis), 0);
+        tile_dtype type = is_small ? TILE_I32 : TILE_I64;
         position = build_binary(r, IR_ADD, build_cast(r, parts.tile, type),
                                 build_cast(r, parts.scalar, type));
         inst->operands[axis] = build_cast(r, position, TILE_I64);
-        inst->operands[2 * inst->access->rank + axis] = upper ? upper : ir_access_upper(inst, axis);
     }
     return false;
 }

@@ -36,10 +36,10 @@ bool rows_are_unseen(rewriter *r, const ir_inst *load, int axis, ir_value *start
                      const ir_value *end);
 
 // small.c
-// Whether the value is from `least` to MOST_SMALL throughout the launch.
-bool stays_small(rewriter *r, const ir_value *value, int least);
-// Then the same value, in a form that has such a range; else NULL. `least` is 0 or 1.
-ir_value *as_small(rewriter *r, ir_value *value, int least);
+// Whether the value is from `least` to MOST_SMALL throughout the launch. Its range then says so.
+bool stays_small(rewriter *r, ir_value *value, int least);
+// The same for any sign, where that only saves a few instructions.
+bool is_found_small(rewriter *r, ir_value *value);
 
 // gathers.c
 // Two i64s whose sum wraps to a value. The tile is NULL if there is none.

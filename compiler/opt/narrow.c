@@ -148,7 +148,9 @@ ir_value *rule_narrow(rewriter *r, const ir_inst *inst)
     }
     value_range range = rewrite_result_range(r, inst);
     bool fits = range_fits(range.min, range.max, TILE_I32);
-    for (int i = 0; i < inst->operand_count; i++) {
+    // The low bits of a sum or a product depend on no others.
+    bool wraps = inst->op == IR_ADD || inst->op == IR_SUB || inst->op == IR_MUL;
+    for (int i = 0; i < inst->operand_count && !(wraps && inst->results[0]->limits); i++) {
         fits = fits && rewrite_fits(r, inst->operands[i], TILE_I32);
     }
     if (!fits) {
@@ -160,5 +162,9 @@ ir_value *rule_narrow(rewriter *r, const ir_inst *inst)
         operands[i] =
             operand->type.element == TILE_I64 ? build_cast(r, operand, TILE_I32) : operand;
     }
-    return build_cast(r, rewrite_build(r, inst, operands, narrow), type.element);
+    ir_value *result = rewrite_build(r, inst, operands, narrow);
+    if (inst->results[0]->limits) {
+        rewrite_limit(r, result, *inst->results[0]->limits);
+    }
+    return build_cast(r, result, type.element);
 }

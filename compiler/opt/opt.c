@@ -41,7 +41,7 @@ static const opt_pass passes[] = {
     {"flatten", .rules = {.inst = rule_flatten}},
     {"approximate", .rules = {.values = {rule_approximate}}},
     {"saturation", .rules = {.values = {rule_saturation}}},
-    {"small-divisions", .rules = {.values = {rule_small_division}}},
+    {"small", .run = opt_find_small},
     {"narrow", .rules = {.values = {rule_division, rule_narrow}}},
     {"gathers", .rules = {.inst = rule_gathers}},
     {"hoist-again", .run = opt_hoist},

@@ -17,7 +17,6 @@ inst_rule rule_accesses;
 inst_rule rule_flatten;
 inst_rule rule_gathers;
 value_rule rule_truncation;
-value_rule rule_small_division;
 value_rule rule_division;
 value_rule rule_narrow;
 value_rule rule_saturation;
@@ -29,6 +28,7 @@ bool opt_straighten_step(ir_kernel *kernel);
 
 void opt_squeeze(ir_kernel *kernel);
 void opt_advance_scalars(ir_kernel *kernel);
+void opt_find_small(ir_kernel *kernel);
 void opt_mark_in_place(ir_kernel *kernel);
 void opt_hoist(ir_kernel *kernel);
 // Whether the instruction is a pure operation on scalars that may run where it did not before.

@@ -73,6 +73,15 @@ bool rewrite_fits(const rewriter *r, const ir_value *value, tile_dtype type)
     return range_is_ordered(range, value->type.element) && range_fits(range.min, range.max, type);
 }
 
+void rewrite_limit(rewriter *r, ir_value *value, ir_limits limits)
+{
+    if (value->limits && value->limits->least > limits.least) {
+        limits.least = value->limits->least;
+    }
+    value->limits = arena_copy(&r->kernel->context->memory, &limits, 1, sizeof limits);
+    r->ranges[value->id] = range_within_limits(r->ranges[value->id], value);
+}
+
 ir_value *rewrite_resolve(const rewriter *r, ir_value *value)
 {
     while (r->replacements[value->id]) {

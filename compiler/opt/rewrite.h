@@ -37,6 +37,8 @@ value_range rewrite_result_range(const rewriter *r, const ir_inst *inst);
 // Whether the value is an integer or bool, and all its elements are values of `type` too.
 bool rewrite_fits(const rewriter *r, const ir_value *value, tile_dtype type);
 
+// Records what the launcher will check of the value.
+void rewrite_limit(rewriter *r, ir_value *value, ir_limits limits);
 // Later uses of `old` get `value` instead.
 void rewrite_replace(rewriter *r, const ir_value *old, ir_value *value);
 // What stands for an operand that the walk has not reached.

@@ -1,8 +1,21 @@
-// Integers that the launch keeps small, though their types do not. The IR says so with a mask that
-// changes nothing, and ranges do the rest: a division then needs no sign and half the bits.
+// Integers that the launch keeps small, though their types do not. They get limits, and ranges do
+// the rest: a division then needs no sign, and it and every check of a bound need half the bits.
 #include "compiler/opt/indexing.h"
 
-bool stays_small(rewriter *r, const ir_value *value, int least)
+// Every launch pays for each step of the premises, so they are asked for speed alone up to here.
+#define MOST_STEPS 200
+// With no more than these, and no loop or gather, the checks cost the GPU less than that.
+#define FEW_ACCESSES 4
+
+// Whether the instruction gives its operand's numbers again.
+static bool passes_numbers_on(const rewriter *r, const ir_inst *inst)
+{
+    return ir_is_shaping(inst) ||
+           (inst && inst->op == IR_CAST &&
+            rewrite_fits(r, inst->operands[0], inst->results[0]->type.element));
+}
+
+bool stays_small(rewriter *r, ir_value *value, int least)
 {
     premises *given = rewrite_kernel_of(r)->premises;
     value_range range = rewrite_range(r, value);
@@ -11,40 +24,102 @@ bool stays_small(rewriter *r, const ir_value *value, int least)
         return is_sure;
     }
     launch_bounds bounds = launch_bounds_of(given, value, rewrite_ranges(r));
-    int holds = step_and_ordered(given, bounds.valid, step_int(given, least), bounds.least);
+    int holds = bounds.valid;
+    if (range.min < least) {
+        holds = step_and_ordered(given, holds, step_int(given, least), bounds.least);
+    }
     holds = step_and_ordered(given, holds, bounds.greatest, step_int(given, MOST_SMALL));
-    return premise_holds(given, holds);
+    if (!premise_holds(given, holds)) {
+        return false;
+    }
+    for (; value; value = passes_numbers_on(r, value->inst) ? value->inst->operands[0] : NULL) {
+        rewrite_limit(r, value, (ir_limits){least, MOST_SMALL});
+    }
+    return true;
 }
 
-ir_value *as_small(rewriter *r, ir_value *value, int least)
+// A file cannot see its launch, and must not refuse its usual entry to a large one for this.
+bool is_found_small(rewriter *r, ir_value *value)
 {
-    tile_dtype type = value->type.element;
+    const premises *given = rewrite_kernel_of(r)->premises;
     value_range range = rewrite_range(r, value);
-    if (range.min >= 0 && range.max <= MOST_SMALL) {
-        return value;
+    if (range.min >= -MOST_SMALL && range.max <= MOST_SMALL) {
+        return true;
     }
-    if (dtype_bytes(type) < 4 || range.zero_bits >= 30 || !stays_small(r, value, least)) {
-        return NULL;
-    }
-    value = build_binary(r, IR_AND, value, build_integer(r, type, MOST_SMALL));
-    return build_binary(r, IR_MAX, value, build_integer(r, type, least << range.zero_bits));
+    return given && given->launch && given->derived.step_count < MOST_STEPS &&
+           (stays_small(r, value, 0) || stays_small(r, value, -MOST_SMALL));
 }
 
-ir_value *rule_small_division(rewriter *r, const ir_inst *inst)
+static void limit_division(rewriter *r, const ir_inst *inst)
 {
-    bool divides = inst->op == IR_DIV || inst->op == IR_MOD || inst->op == IR_CDIV;
-    if (!divides || !dtype_is_integer(inst->results[0]->type.element)) {
-        return NULL;
-    }
     value_range a = rewrite_range(r, inst->operands[0]);
     value_range b = rewrite_range(r, inst->operands[1]);
     bool is_shift = b.min == b.max && b.min > 0 && (b.min & (b.min - 1)) == 0;
     // A tile's range matters to what follows, and a scalar's only to the division itself.
     int64_t most = inst->results[0]->type.rank ? MOST_SMALL : UINT32_MAX - 1;
-    if (is_shift || (a.min >= 0 && a.max <= most && b.min >= 0)) {
-        return NULL;
+    if (!is_shift && !(a.min >= 0 && a.max <= most && b.min >= 0) &&
+        stays_small(r, inst->operands[0], 0)) {
+        stays_small(r, inst->operands[1], 1);
     }
-    ir_value *dividend = as_small(r, inst->operands[0], 0);
-    ir_value *divisor = dividend ? as_small(r, inst->operands[1], 1) : NULL;
-    return divisor ? build_binary(r, inst->op, dividend, divisor) : NULL;
+}
+
+static ir_value *rule_small_divisions(rewriter *r, const ir_inst *inst)
+{
+    bool divides = inst->op == IR_DIV || inst->op == IR_MOD || inst->op == IR_CDIV;
+    tile_dtype type = inst->results[0]->type.element;
+    if (divides && dtype_is_integer(type) && dtype_bytes(type) >= 4) {
+        limit_division(r, inst);
+    }
+    return NULL;
+}
+
+static bool has_much_to_check(const ir_kernel *kernel)
+{
+    int accesses = 0;
+    IR_WALK (inst, kernel->body) {
+        for (int axis = 0; inst->access && axis < inst->access->rank; axis++) {
+            accesses += ir_access_position(inst, axis)->type.rank ? FEW_ACCESSES : 0;
+        }
+        accesses += inst->access && ir_access_type(inst)->rank;
+        if (ir_is_loop(inst) || accesses > FEW_ACCESSES) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// The first operands that are ordered, and not only added and multiplied.
+static int count_ordered(const ir_inst *inst)
+{
+    if (inst->access) {
+        return 3 * inst->access->rank;
+    }
+    bool orders =
+        inst->op == IR_LT || inst->op == IR_LE || inst->op == IR_MIN || inst->op == IR_MAX;
+    return inst->op == IR_FOR ? 3 : orders && inst->operands[0]->type.element == TILE_I64 ? 2 : 0;
+}
+
+static ir_value *limit_value(rewriter *r, const ir_inst *inst)
+{
+    for (int i = 0; i < count_ordered(inst); i++) {
+        is_found_small(r, inst->operands[i]);
+    }
+    return NULL;
+}
+
+static bool limit_other(rewriter *r, ir_inst *inst)
+{
+    limit_value(r, inst);
+    return false;
+}
+
+void opt_find_small(ir_kernel *kernel)
+{
+    rule_set rules = {.values = {rule_small_divisions}};
+    if (has_much_to_check(kernel)) {
+        rules.values[1] = limit_value;
+        rules.inst = limit_other;
+    }
+    rewrite_kernel(rewriter_new(kernel), &rules);
+    opt_dead_code(kernel);
 }

@@ -35,7 +35,7 @@ CONFIG = {
 CONTEXT = 1023  # tokens in the cache before a step of decoding
 PROMPT, FIRST_PROMPT = 2048, 128
 TOLERANCE = 0.05  # against f32. At a width of 256, 32 layers in bf16 put either side 0.03 off.
-SECONDS = 1200  # for a row, in place of --timeout: torch.compile takes minutes
+SECONDS = 300  # for a row, in place of --timeout: torch.compile is slow
 CACHES = "TILE_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH"
 
 
@@ -85,11 +85,11 @@ def steps(batch, known, count):
         return model.step(tokens, state)
 
     def compiled(**options):
-        step = torch.compile(peer.step, fullgraph=True, dynamic=False, options=options)
+        step = peer.stepper(partial(torch.compile, fullgraph=True, dynamic=False, options=options))
         return lambda: step(tokens, length, caches)[0]
 
     def expected():
-        return peer.step(tokens, length, [(k.float(), v.float()) for k, v in caches])[0]
+        return peer.stepper()(tokens, length, [(k.float(), v.float()) for k, v in caches])[0]
 
     return ours, compiled, expected
 

@@ -4,6 +4,10 @@ import torch
 from torch.nn import functional
 
 
+def linear(x, w):
+    return functional.linear(x, w.to(x.dtype))
+
+
 class Llama:
     def __init__(self, config, weights):
         def joined(layer, *names):
@@ -30,38 +34,52 @@ class Llama:
         angles = positions[:, None] * config["rope_theta"] ** -steps
         self.cos, self.sin = angles.cos(), angles.sin()
 
-    def step(self, tokens, length, caches):
-        """Gives the next token's logits, and the likeliest. It computes in the caches' type.
+    def embed(self, tokens, length, dtype):
+        positions = length + torch.arange(tokens.shape[1], device=tokens.device)
+        x = self.table[tokens].to(dtype)
+        return x, torch.zeros_like(x), (positions, self.cos[positions], self.sin[positions])
 
-        The tokens must fill the caches, and be either all of their tokens or the last. Attention
-        then needs no mask, so that PyTorch's fastest kernels serve it.
-        """
-        count = tokens.shape[1]
-        positions = length + torch.arange(count, device=tokens.device)
-        cos, sin = self.cos[positions], self.sin[positions]
+    def norm(self, x, gain):
+        return functional.rms_norm(x, gain.shape, gain.to(x.dtype), self.eps)
 
-        def norm(x, gain):
-            return functional.rms_norm(x, gain.shape, gain.to(x.dtype), self.eps)
-
-        def linear(x, w):
-            return functional.linear(x, w.to(x.dtype))
+    def layer(self, x, residual, rotation, weights, keys, values):
+        """The last sum is left to the next layer, where it fuses with the norm."""
+        attention_gain, qkv, out, mlp_gain, gate_up, down = weights
+        positions, cos, sin = rotation
 
         def rotate(x):
             first, second = x.chunk(2, dim=-1)
             turned = first * cos - second * sin, second * cos + first * sin
             return torch.cat(turned, dim=-1).to(x.dtype)
 
-        x = self.table[tokens].to(caches[0][0].dtype)
-        for layer, (keys, values) in zip(self.layers, caches, strict=True):
-            attention_gain, qkv, out, mlp_gain, gate_up, down = layer
-            heads = linear(norm(x, attention_gain), qkv).unflatten(-1, (-1, self.head_size))
-            q, k, v = heads.transpose(1, 2).split([self.heads, self.kv_heads, self.kv_heads], dim=1)
-            keys[:, :, positions], values[:, :, positions] = rotate(k), v
-            o = functional.scaled_dot_product_attention(
-                rotate(q), keys, values, is_causal=count > 1, enable_gqa=True
-            )
-            x = x + linear(o.transpose(1, 2).flatten(2), out)
-            gate, up = linear(norm(x, mlp_gain), gate_up).chunk(2, dim=-1)
-            x = x + linear(functional.silu(gate) * up, down)
-        logits = linear(norm(x[:, -1], self.gain), self.head)
+        x = x + residual
+        heads = linear(self.norm(x, attention_gain), qkv).unflatten(-1, (-1, self.head_size))
+        q, k, v = heads.transpose(1, 2).split([self.heads, self.kv_heads, self.kv_heads], dim=1)
+        keys[:, :, positions], values[:, :, positions] = rotate(k), v
+        o = functional.scaled_dot_product_attention(
+            rotate(q), keys, values, is_causal=x.shape[1] > 1, enable_gqa=True
+        )
+        x = x + linear(o.transpose(1, 2).flatten(2), out)
+        gate, up = linear(self.norm(x, mlp_gain), gate_up).chunk(2, dim=-1)
+        return linear(functional.silu(gate) * up, down), x
+
+    def pick(self, x, residual):
+        logits = linear(self.norm((x + residual)[:, -1], self.gain), self.head)
         return logits, logits.argmax(-1)
+
+    def stepper(self, compile=lambda function: function):
+        """Gives a step, of tokens to the next one's logits and the likeliest, in the caches' type.
+
+        One compiled layer serves all, which is the quickest way to the first token. The tokens must
+        fill the caches, and be either all of their tokens or the last. Attention then needs no
+        mask, so that PyTorch's fastest kernels serve it.
+        """
+        embed, layer, pick = map(compile, (self.embed, self.layer, self.pick))
+
+        def step(tokens, length, caches):
+            x, residual, rotation = embed(tokens, length, caches[0][0].dtype)
+            for weights, cache in zip(self.layers, caches, strict=True):
+                x, residual = layer(x, residual, rotation, weights, *cache)
+            return pick(x, residual)
+
+        return step

@@ -55,3 +55,35 @@ def test_a_run_compares_with_a_limit_however_far_apart_they_are(device):
     numbers = np.array([-(2**63), 30 - 2**63, -(2**62), -70, 0, 5, 64, 2**40, 2**63 - 9, 2**63 - 1])
     is_less = (numbers // 64 * 64)[:, None, None] + np.arange(64) < numbers[:, None]
     assert_equal(device.run(source, numbers, numbers), np.stack([is_less, ~is_less], 2))
+
+
+@pytest.mark.parametrize("step", [8, -8, 2**30])
+@pytest.mark.parametrize("start", [0, 2**30 - 9, 2**31 - 9, 2**32 - 9, -(2**31) + 9, -(2**32)])
+def test_counters_and_positions_on_both_sides_of_32_bits(device, start, step):
+    x = random(24)
+    last, sums = device.run(
+        """kernel k(x: f32[N], start: int, step: int) -> (last: i64[1], sums: f32[8]) grid(1) {
+            let mut acc, mut top = zeros([8], f32), 0;
+            for i in range(start, start + 4 * step, step) {
+                let at = i + arange(8);
+                acc += gather(x, [at], mask = at < start + 20) + load_at(x, [i - start], [8]);
+                top = max(top, i);
+            }
+            last[0] = top;
+            store(sums, [0], acc);
+        }""",
+        x,
+        start,
+        step,
+    )
+
+    def element(at):
+        return x[at] if 0 <= at < 24 else np.float32(0)
+
+    counters, expected = range(start, start + 4 * step, step), np.zeros(8, np.float32)
+    for i in counters:
+        expected += [
+            element(at) * (at < start + 20) + element(at - start) for at in range(i, i + 8)
+        ]
+    assert_equal(last, [max(0, *counters)])
+    assert_equal(sums, expected)

@@ -105,7 +105,9 @@ static bool try_counter(uint64_t *state)
         ranges[i] = random_range(state, TILE_I64, numbers[i]);
         operands[i] = (ir_value){.id = i};
     }
-    ir_inst loop = {.operands = (ir_value *[]){&operands[0], &operands[1], &operands[2]}};
+    ir_region body = {.params = (ir_value *[]){&(ir_value){0}}};
+    ir_inst loop = {.operands = (ir_value *[]){&operands[0], &operands[1], &operands[2]},
+                    .regions = {&body}};
     value_range range = range_of_counter(&loop, ranges);
     wide_int step = numbers[2];
     wide_int distance = (wide_int)numbers[1] - numbers[0];

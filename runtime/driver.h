@@ -55,6 +55,7 @@ typedef struct {
     X(RESOURCE_MULTIPROCESSORS, CU_DEV_RESOURCE_TYPE_SM, 1)                             \
     X(AFFINITY_MULTIPROCESSORS, CU_EXEC_AFFINITY_TYPE_SM_COUNT, 0)                      \
     X(LAUNCH_CLUSTER, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                         \
+    X(LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)           \
     X(DEVICE_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)             \
     X(DEVICE_L2_BYTES, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                           \
     X(DEVICE_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                   \
@@ -131,6 +132,7 @@ enum {
     X(cuFuncGetAttribute, int *, unsigned, cuda_function) \
     X(cuLaunchKernel, cuda_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, cuda_stream, void **, void **) \
+    X(cuLaunchKernelEx, const cuda_launch_config *, cuda_function, void **, void **) \
     X(cuTensorMapEncodeTiled, cuda_tensor_map *, unsigned, uint32_t, void *, const uint64_t *, \
       const uint64_t *, const uint32_t *, const uint32_t *, unsigned, unsigned, unsigned, unsigned) \
     X(cuMemAlloc_v2, cuda_pointer *, size_t) \

@@ -76,6 +76,8 @@ typedef struct {
     int packed;
     // If not 0, the entry walks the grid itself: launch at most this many for each multiprocessor.
     int persistent_blocks;
+    // It waits for the launches before it by itself, and so may be started before they end.
+    bool waits;
     tensor_map_recipe *maps;
     int map_count;
 } kernel_entry;

@@ -207,6 +207,17 @@ static tile_status explain_refusal(const gpu_context *context, tile_stream strea
 static tile_status queue_kernel(const gpu_context *context, const packed_launch *packed,
                                 void *const *parameters, tile_stream stream)
 {
+    if (packed->starts_early) {
+        static cuda_launch_attribute early = {LAUNCH_EARLY, {1}};
+        cuda_launch_config config = {{packed->blocks, 1, 1},
+                                     {packed->threads, 1, 1},
+                                     packed->shared_bytes,
+                                     stream,
+                                     &early,
+                                     1};
+        return CUDA_CALL(context->driver, cuLaunchKernelEx, &config, packed->function,
+                         (void **)parameters, NULL);
+    }
     return CUDA_CALL(context->driver, cuLaunchKernel, packed->function, packed->blocks, 1, 1,
                      packed->threads, 1, 1, packed->shared_bytes, stream, (void **)parameters,
                      NULL);

@@ -365,6 +365,7 @@ static void read_entry(reader *in, const kernel_signature *signature, manifest_e
     entry->cluster = read_labelled(in, "cluster", INT_MAX);
     entry->packed = read_labelled(in, "packed", INT_MAX);
     entry->persistent_blocks = read_labelled(in, "persistent", INT_MAX);
+    entry->waits = take_word(in, "waits");
     entry->facts.disjoint = take_word(in, "disjoint");
     bool derives = take_word(in, "derives");
     entry->facts.arrays = allocate(in, (size_t)signature->param_count, sizeof(array_facts));

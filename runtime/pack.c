@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+// The first driver whose graphs can hold a launch that starts early.
+#define EARLY_START_DRIVER 12030
 #define MAP_STRIDE_BYTES 16
 #define MAP_STRIDE_LIMIT ((uint64_t)1 << 40)
 
@@ -159,6 +161,8 @@ tile_status pack_launch(const binding *bound, const kernel_variant *variant,
     packed->blocks = (unsigned)(clusters * entry->cluster);
     packed->threads = (unsigned)entry->threads;
     packed->shared_bytes = (unsigned)entry->shared_bytes;
+    packed->starts_early =
+        entry->waits && loaded->context->device->driver_version >= EARLY_START_DRIVER;
 
     view_list views;
     lay_out_views(bound, entry_derivation(entry), &views);

@@ -9,10 +9,11 @@
 // Only scalars and the grid can take under 8 of the bytes that a launch may have.
 #define MAX_PACKED_WORDS (MAX_PARAMS + 3 + (MAX_PARAMETER_BYTES / 8))
 
-// All that cuLaunchKernel needs but a stream. It points into itself, so it cannot be copied.
+// All that a launch needs but a stream. It points into itself, so it cannot be copied.
 typedef struct {
     cuda_function function;
     unsigned blocks, threads, shared_bytes;
+    bool starts_early; // before the kernel ahead of it has ended
     void *parameters[MAX_PACKED_WORDS];
     uint64_t words[MAX_PACKED_WORDS]; // a narrower value is in the first bytes of its word
     cuda_tensor_map maps[MAX_TENSOR_MAPS];

@@ -13,6 +13,8 @@
     X(RESERVE, "reserve", 0, 0) \
     X(BARRIER, "barrier", 0, OP_EFFECT) \
     X(JOIN_CLUSTER, "join_cluster", -1, OP_EFFECT) \
+    X(AWAIT_EARLIER, "await_earlier", 0, OP_EFFECT) \
+    X(ADMIT_LATER, "admit_later", -1, OP_EFFECT) \
     X(WORKER_ID, "worker_id", 0, 0) \
     X(NUM_WORKERS, "num_workers", 0, 0) \
     X(NUM_MULTIPROCESSORS, "num_multiprocessors", 0, 0) \

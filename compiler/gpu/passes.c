@@ -38,7 +38,9 @@ static const gpu_pass passes[] = {
     {"place-barriers", .run = gpu_place_barriers},
     {"pack-blocks", .run = gpu_pack_blocks},
     {"multicast-fills", .run = gpu_multicast_fills},
+    {"admit-later", .run = gpu_admit_later},
     {"walk-grid", .run = gpu_walk_grid, .leaves = gpu_rule_blocks},
+    {"await-earlier", .run = gpu_await_earlier},
 };
 
 const char *gpu_pass_name(int index)

@@ -45,7 +45,9 @@ void gpu_sink_fills(gpu_plan *plan);
 void gpu_place_barriers(gpu_plan *plan);
 void gpu_pack_blocks(gpu_plan *plan);
 void gpu_multicast_fills(gpu_plan *plan);
+void gpu_admit_later(gpu_plan *plan);
 void gpu_walk_grid(gpu_plan *plan);
+void gpu_await_earlier(gpu_plan *plan);
 
 // plan.c. Plans a copy of the kernel. With no plan to be had, it gives one with a `refusal`.
 gpu_plan *gpu_plan_with(const ir_kernel *kernel, const backend_options *options,

@@ -12,6 +12,9 @@
 //   BARRIER                 orders memory among all the threads of a role.
 //   JOIN_CLUSTER            waits until the cluster's other blocks have started. The walk over the
 //                           grid gives it an operand: how many blocks the cluster has run before.
+//   AWAIT_EARLIER           waits until the launches before this one have ended.
+//   ADMIT_LATER             lets the next launch start, if its optional operand is true. The walk
+//                           gives it one where workers run many blocks: whether this is the last.
 //   WORKER_ID, NUM_WORKERS  are the u32s from which that walk starts (see schedule/grid.c).
 //   NUM_MULTIPROCESSORS     is that of the GPU on which the code runs, as a u32.
 //   QUOTIENT                divides one u32 by another that is known not to be 0.

@@ -56,6 +56,7 @@ typedef struct {
 // emit_kernel.c
 void emit_kernel(llvm_unit *unit, const gpu_plan *plan);
 void emit_worker_query(emitter *e, const ir_inst *inst);
+void emit_launch_order(emitter *e, const ir_inst *inst);
 
 // emit_region.c
 void emit_instruction(emitter *e, const ir_inst *inst);

@@ -91,6 +91,31 @@ static LLVMValueRef scalar_from(emitter *e, tile_dtype type, LLVMValueRef intege
     return LLVMBuildBitCast(e->builder, integer, llvm_element_type(e->unit, type), "");
 }
 
+// LLVM and ptxas take `ld.global.nc` and pure calls to depend on no memory, so the wait alone would
+// not hold them back. It stands in a loop that, for all that they know, never ends, and they start
+// no load that may fault ahead of such a loop. They do learn from its end that its test was false,
+// so that is not on the first axis, which other code relies on them not to know.
+static void await_earlier(emitter *e)
+{
+    LLVMBasicBlockRef waiting = emit_block(e);
+    LLVMBasicBlockRef after = emit_block(e);
+    LLVMBuildBr(e->builder, waiting);
+    emit_continue_at(e, waiting);
+    emit_ptx(e, "griddepcontrol.wait;");
+    LLVMBuildCondBr(e->builder, emit_compare(e, LLVMIntSLT, e->grid[2], 0), waiting, after);
+    emit_continue_at(e, after);
+}
+
+void emit_launch_order(emitter *e, const ir_inst *inst)
+{
+    if (inst->op == IR_AWAIT_EARLIER) {
+        await_earlier(e);
+    } else {
+        emit_ptx(e, "%ggriddepcontrol.launch_dependents;",
+                 inst->operand_count ? emit_scalar_of(e, inst->operands[0]) : emit_true(e));
+    }
+}
+
 static void read_parameters(emitter *e)
 {
     const kernel_signature *signature = e->plan->kernel->signature;
@@ -119,6 +144,9 @@ static void read_parameters(emitter *e)
     }
     e->assert_record = signature->assert_count ? LLVMGetParam(e->function, next++) : NULL;
     if (signature_count_lists(signature)) {
+        if (e->plan->entry.waits) {
+            await_earlier(e); // a kernel just before this one may be writing the table
+        }
         LLVMValueRef apart = LLVMGetParam(e->function, next++);
         LLVMValueRef within =
             LLVMBuildPtrToInt(e->builder, take_bytes(e, next++, INLINE_TABLE_BYTES, 8), e->i64, "");

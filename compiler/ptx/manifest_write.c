@@ -176,8 +176,9 @@ static void write_entry(text_buffer *out, const kernel_signature *signature,
     bool derives = compiled->derived.step_count > 0;
     text_printf(out, LINE "entry");
     write_string(out, entry->symbol);
-    text_printf(out, " threads %d shared %d cluster %d packed %d persistent %d%s%s", entry->threads,
-                entry->shared_bytes, entry->cluster, entry->packed, entry->persistent_blocks,
+    text_printf(out, " threads %d shared %d cluster %d packed %d persistent %d%s%s%s",
+                entry->threads, entry->shared_bytes, entry->cluster, entry->packed,
+                entry->persistent_blocks, entry->waits ? " waits" : "",
                 entry->facts.disjoint ? " disjoint" : "", derives ? " derives" : "");
     for (int i = 0; i < signature->param_count; i++) {
         if (signature->params[i].kind != PARAM_SCALAR) {

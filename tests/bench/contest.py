@@ -76,6 +76,24 @@ def load(path, arch=None):
     return tilec.load(path, arch=arch)
 
 
+def graphed(run):
+    """The first call compiles and captures, so that a failure counts against one contender."""
+
+    @functools.cache
+    def capture():
+        run()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            result = run()
+        return graph, result
+
+    def replay():
+        graph, result = capture()
+        graph.replay()
+        return result
+
+    return replay
+
+
 def choices(names, *values):
     """choices("BM BN", (64, 64), (128, 64)) is a list of two candidates."""
     return [dict(zip(names.split(), each, strict=True)) for each in values]

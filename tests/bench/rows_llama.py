@@ -16,7 +16,7 @@ from functools import partial
 import torch
 
 from . import torch_llama
-from .contest import DEVICE, EXAMPLES, Contest, Result, Row, check, empty, load, randn
+from .contest import DEVICE, EXAMPLES, Contest, Result, Row, check, empty, graphed, load, randn
 
 Llama = runpy.run_path(EXAMPLES / "llama/model.py")["Llama"]
 
@@ -92,24 +92,6 @@ def steps(batch, known, count):
         return peer.stepper()(tokens, length, [(k.float(), v.float()) for k, v in caches])[0]
 
     return ours, compiled, expected
-
-
-def graphed(run):
-    """The first call compiles and captures, so that a failure counts against one contender."""
-
-    @functools.cache
-    def capture():
-        run()
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            result = run()
-        return graph, result
-
-    def replay():
-        graph, result = capture()
-        graph.replay()
-        return result
-
-    return replay
 
 
 def contest(batch, known, count):

@@ -34,6 +34,10 @@ static _Noreturn void fault_outside(warp *w, int lane, uint64_t address, uint32_
 static place global_place(warp *w, int lane, uint64_t address, uint32_t size)
 {
     launch *l = w->launch;
+    if (has_lane(w->unordered, lane)) {
+        fault(w, lane, CUDA_ERROR_LAUNCH_FAILED,
+              "global memory is touched before griddepcontrol.wait, in a launch that starts early");
+    }
     if (!allocation_holds(l->recent, address, size)) {
         l->recent = heap_find(address);
         if (!allocation_holds(l->recent, address, size)) {

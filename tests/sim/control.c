@@ -114,7 +114,14 @@ static void run_set_registers(warp *w, const instruction *in)
     cluster_signal(w->cluster);
 }
 
-// Launches run one after another, so griddepcontrol has nothing to wait for.
+// Launches run one after another, so there is nothing to wait for. It is only noted who has asked.
+static void run_await_launches(warp *w, const instruction *in)
+{
+    (void)in;
+    w->unordered &= ~w->active;
+    w->block->is_unordered = false;
+}
+
 const opcode control_opcodes[] = {
     {"bra", "l", NO_TYPE, "uni", .run = run_branch},
     {"ret", "", NO_TYPE, "uni", .run = run_exit},
@@ -127,7 +134,7 @@ const opcode control_opcodes[] = {
     {"#print", "", NO_TYPE, "", .run = run_print},
     {"nanosleep", "s", ONLY(U32), "", .run = run_sleep},
     {"setmaxnreg", "s", ONLY(U32), "inc dec sync aligned", .run = run_set_registers},
-    {"griddepcontrol.wait", "", NO_TYPE, "", .run = run_nothing},
+    {"griddepcontrol.wait", "", NO_TYPE, "", .run = run_await_launches},
     {"griddepcontrol.launch_dependents", "", NO_TYPE, "", .run = run_nothing},
     {"prefetch", "a", NO_TYPE, "global local const param tensormap hints", .run = run_nothing},
     {"cp.async.bulk.prefetch.L2.global", "as?s", NO_TYPE, CACHE_HINTS, .run = run_nothing},

@@ -278,6 +278,11 @@ long tile_sim_launch_count(void)
     return read_counter(&driver.launches);
 }
 
+long tile_sim_early_launch_count(void)
+{
+    return read_counter(&driver.early_launches);
+}
+
 long tile_sim_last_blocks(void)
 {
     return read_counter(&driver.last_blocks);

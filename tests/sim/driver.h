@@ -31,7 +31,7 @@ typedef struct {
     int device_count, driver_version;
     int context_sms, most_cluster; // what any context has of its device
     run_options options;
-    long calls, failing_call, launches, last_blocks;
+    long calls, failing_call, launches, early_launches, last_blocks;
     bool is_initialised, is_misconfigured;
     _Atomic bool is_forked, is_torn_down;
     char last_error[MESSAGE_BYTES];

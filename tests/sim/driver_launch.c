@@ -115,6 +115,10 @@ static CUresult describe(const loaded_kernel *kernel, const launch_config *confi
         .resident_blocks =
             SM_COUNT * kernel_blocks_per_sm(kernel->code, threads, config->dynamic_shared),
     };
+    for (unsigned i = 0; i < config->attribute_count; i++) {
+        const launch_attribute *attribute = &config->attributes[i];
+        request->starts_early |= attribute->id == PROGRAMMATIC_SERIALIZATION && attribute->value[0];
+    }
     memcpy(request->grid, config->grid, sizeof request->grid);
     memcpy(request->block, config->block, sizeof request->block);
     return choose_cluster(kernel, config, request->cluster);
@@ -171,6 +175,7 @@ CUresult work_launch(const work *item)
         return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the cluster does not fit in the context");
     }
     driver.launches++;
+    driver.early_launches += item->launch.starts_early;
     driver.last_blocks = (long)volume(item->launch.grid);
     CUresult status = launch_run(&item->launch, driver.options, message);
     if (status != CUDA_SUCCESS) {

@@ -138,6 +138,7 @@ static void start_warp(launch *l, block *b, int index)
         .agent = b->rank * l->warps_per_block + index,
         .time = 1,
         .awaited_barrier = -1,
+        .unordered = l->request.starts_early ? ALL_LANES : 0,
         .register_limit = kernel_entry_registers(kernel),
     };
     w->paths[0] = (path){.next = &l->module->code.at[kernel->first], .lanes = w->living};
@@ -156,6 +157,7 @@ static void start_block(launch *l, cluster *c, int rank)
     }
     b->living_warps = l->warps_per_block;
     b->spare_registers = 0;
+    b->is_unordered = l->request.starts_early;
     b->warpgroup_agent = c->agent_count;
     c->agent_count += l->request.kernel->uses_wgmma ? (l->warps_per_block + 3) / 4 : 0;
     memset(b->shared, POISON_BYTE, l->shared_end);

@@ -19,6 +19,7 @@ typedef struct {
     uint8_t *parameters;
     int device;
     int resident_blocks; // how many the device can hold at once
+    bool starts_early;   // on a GPU, the kernel before it might still be running
 } launch_request;
 
 typedef struct {

@@ -138,6 +138,7 @@ struct warp {
     uint32_t barrier_true, barrier_threads;
     uint32_t cluster_arrived; // lanes, until the barrier is complete
     uint32_t cluster_open;    // lanes, until they have waited
+    uint32_t unordered;       // lanes that may be running beside the kernel before, until they wait
     uint32_t register_limit;
     uint32_t wgmma_committed, wgmma_retired, wgmma_fences;
     uint32_t copies_issued;
@@ -167,6 +168,7 @@ struct block {
     LIST(mbarrier *) mbarriers;
     int warpgroup_agent; // of the first warpgroup
     uint32_t spare_registers;
+    bool is_unordered; // none of its threads has waited for that kernel
 };
 
 struct cluster {

@@ -5,10 +5,12 @@ import ctypes
 import functools
 import importlib
 import re
+import struct
 
 import numpy as np
 
 MAX_DYNAMIC_SHARED = 8
+PROGRAMMATIC_SERIALIZATION = 6
 
 # Every kernel has these registers, and the dynamic shared memory `smem`.
 PRELUDE = """
@@ -147,7 +149,15 @@ def launch(kernel, values=(), grid=1, threads=32, shared=0, stream=None):
     )
 
 
-def run_text(text, arguments, name="k", grid=1, threads=32, shared=4096, **settings):
+def launch_early(kernel, values, grid, threads, shared):
+    """As one that may start before the kernel ahead of it has ended."""
+    addresses = np.array([value.ctypes.data for value in values], np.uint64)
+    attribute = np.uint32([PROGRAMMATIC_SERIALIZATION, 0, 1, *[0] * 15])
+    config = struct.pack("7IPPQ", grid, 1, 1, threads, 1, 1, shared, 0, attribute.ctypes.data, 1)
+    call("cuLaunchKernelEx", config, kernel, addresses.ctypes, None)
+
+
+def run_text(text, arguments, name="k", grid=1, threads=32, shared=4096, by=launch, **settings):
     """Arrays are copied to the device and back. NumPy scalars are passed by value."""
     with context(**settings):
         kernel = load(text, name)
@@ -162,7 +172,7 @@ def run_text(text, arguments, name="k", grid=1, threads=32, shared=4096, **setti
             pointer = upload(array)
             copies.append((array, pointer))
             values.append(argument.encode(pointer) if is_tensor else np.uint64([pointer.value]))
-        launch(kernel, values, grid, threads, shared)
+        by(kernel, values, grid, threads, shared)
         for array, pointer in copies:
             download(array, pointer)
 

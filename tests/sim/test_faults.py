@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from sim.ptx_runner import DriverError, Tensor, failure_of, run
+from sim.ptx_runner import DriverError, Tensor, failure_of, launch_early, run
 
 # %a0 is 1 KiB of global memory and %a1 a map of another, with a box of 256 bytes. %own is the
 # thread's word of shared memory, %other that of a thread in the other of two warps, and so are
@@ -273,6 +273,21 @@ mbarrier::complete_tx::bytes [smem], [%a0], 256, [smem+4088]; {WAIT}""",
         "has exited",
         f"{PEER} {WRITE} {CLUSTER_SYNC} ld.shared::cluster.u32 %r1, [%r9]; <{CLUSTER_SYNC}|>",
         CLUSTER,
+    ),
+    "a load by threads that have not waited for the last kernel": (
+        "before griddepcontrol.wait",
+        "<|@%first> griddepcontrol.wait; ld.global.u32 %r1, [%own_global];",
+        {"by": launch_early},
+    ),
+    "TMA before waiting for the last kernel": (
+        "before griddepcontrol.wait",
+        f"{INIT} {EXPECT} <griddepcontrol.wait;|> {TMA_LOAD} griddepcontrol.wait; {WAIT}",
+        {"by": launch_early},
+    ),
+    "an exit without waiting for the last kernel": (
+        "ends without griddepcontrol.wait",
+        "<griddepcontrol.wait;|> ret;",
+        {"by": launch_early},
     ),
 }
 

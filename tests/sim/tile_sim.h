@@ -38,6 +38,9 @@ long tile_sim_call_count(void);
 // Kernels that have run in this process, those of graphs included.
 long tile_sim_launch_count(void);
 
+// Those of them that were allowed to start before the kernel ahead had ended.
+long tile_sim_early_launch_count(void);
+
 // The thread blocks of the latest launch.
 long tile_sim_last_blocks(void);
 

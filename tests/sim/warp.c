@@ -55,6 +55,10 @@ void warp_exit(warp *w, uint32_t lanes)
     wake(w, PATH_MEETING);
     if (!w->living && --w->block->living_warps == 0) {
         w->cluster->living_blocks--;
+        if (w->block->is_unordered) {
+            fault(w, first_lane(lanes), CUDA_ERROR_LAUNCH_FAILED,
+                  "the block ends without griddepcontrol.wait, in a launch that starts early");
+        }
     }
     bulk_stores_note_exit(w, lanes);
     transfers_note_exit(w);

@@ -172,6 +172,14 @@ static ir_value *step_in_pairs(ir_builder *at, ir_value *number, ir_value *worke
     return ir_build_select(at, takes_pairs, step, workers);
 }
 
+// `takes_pairs` is NULL in any other order.
+static ir_value *next_number(ir_builder *at, ir_value *number, ir_value *workers,
+                             ir_value *takes_pairs)
+{
+    ir_value *step = takes_pairs ? step_in_pairs(at, number, workers, takes_pairs) : workers;
+    return ir_build_binary(at, IR_ADD, number, step);
+}
+
 static void run_many_blocks(const walk *state, ir_builder *at, ir_value *first)
 {
     ir_value *workers = source(at, IR_NUM_WORKERS, TILE_U32);
@@ -185,9 +193,14 @@ static void run_many_blocks(const walk *state, ir_builder *at, ir_value *first)
     ir_builder each = loop_open(at, NULL, carried, 2);
     ir_builder exists = open_if_exists(state, &each, carried[0]);
     run_block(state, &exists, carried[0], carried[1]);
-    ir_value *step =
-        takes_pairs ? step_in_pairs(&exists, carried[0], workers, takes_pairs) : workers;
-    ir_value *next[] = {ir_build_binary(&exists, IR_ADD, carried[0], step), NULL, NULL};
+    IR_FOR_EACH (inst, exists.region) {
+        if (inst->op == IR_ADMIT_LATER) {
+            ir_builder here = ir_builder_before(at->kernel, inst);
+            ir_value *after = next_number(&here, carried[0], workers, takes_pairs);
+            ir_add_operand(at->kernel, inst, ir_build_binary(&here, IR_LE, state->blocks, after));
+        }
+    }
+    ir_value *next[] = {next_number(&exists, carried[0], workers, takes_pairs), NULL, NULL};
     next[1] = with_constant(&exists, IR_ADD, carried[1], 1);
     next[2] = ir_build_constant(&exists, TILE_BOOL, 1);
     ir_builder done = branch_turn(&exists, next, 3);

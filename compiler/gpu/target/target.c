@@ -36,7 +36,7 @@ static const mma_shape wgmma_90[] = {
 #define PORTABLE .registers = 65536, .shared_bytes = 99 * 1024, .largest_cluster = 1
 #define SINCE_90                                                                               \
     .mma = mma_90, .has_stmatrix = true, .has_bf16_atomics = true, .has_vector_atomics = true, \
-    .has_tf32_rounding = true, .f8_cast_ptx = 78
+    .has_tf32_rounding = true, .has_dependent_launch = true, .f8_cast_ptx = 78
 
 // Later rows are better.
 static const gpu_target targets[] = {

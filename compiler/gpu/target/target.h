@@ -25,10 +25,11 @@ typedef struct {
 
     // The matrix instructions of a warp and of a warpgroup: NULL, or a list that ends with zeros.
     const mma_shape *mma, *wgmma;
-    bool has_tma;          // copies of whole tiles, described by tensor maps
-    bool has_multicast;    // one such copy to several blocks of a cluster
-    bool has_transactions; // mbarriers that wait for a number of bytes
-    bool has_setmaxnreg;   // warpgroups that hand registers to each other
+    bool has_tma;              // copies of whole tiles, described by tensor maps
+    bool has_multicast;        // one such copy to several blocks of a cluster
+    bool has_transactions;     // mbarriers that wait for a number of bytes
+    bool has_setmaxnreg;       // warpgroups that hand registers to each other
+    bool has_dependent_launch; // a launch may start before the last has ended
     bool has_stmatrix;
     bool has_bf16_atomics, has_vector_atomics;
     bool has_tf32_rounding; // to the nearest, with ties to even

@@ -170,6 +170,7 @@ static const record_type entry_record = {FIELDS(
     FIELD(cluster),
     FIELD(packed),
     FIELD(persistent_blocks),
+    FIELD(waits),
     PART(facts, facts_record),
     LIST(maps, map_count, FIELD_RECORD, map_record),
 )};

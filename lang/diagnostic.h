@@ -90,6 +90,8 @@ void source_mark(compilation *context, source_file *file, source_span directive,
 const source_file *source_file_of(const compilation *context, source_span span);
 // Columns count characters.
 source_place source_locate(const compilation *context, source_span span);
+// With no column, which takes as long to find as its line is.
+source_place source_locate_line(const compilation *context, source_span span);
 bool source_same_place(source_place a, source_place b);
 // "line 12", or "other.tile:12" if that is not in the same file as `home`.
 const char *source_line_text(compilation *context, source_span span, source_span home);

@@ -121,7 +121,7 @@ void source_mark(compilation *context, source_file *file, source_span directive,
     ARENA_PUSH(&context->memory, file->marks, file->mark_count, mark);
 }
 
-source_place source_locate(const compilation *context, source_span span)
+static source_place locate(const compilation *context, source_span span, bool with_column)
 {
     const source_file *file = source_file_of(context, span);
     if (!file) {
@@ -133,11 +133,21 @@ source_place source_locate(const compilation *context, source_span span)
     if (mark) {
         return (source_place){mark->name, mark->number + (line - mark->first), 0};
     }
-    int column = 1;
-    for (uint32_t at = file->line_starts[line]; at < position; at++) {
+    int column = with_column;
+    for (uint32_t at = file->line_starts[line]; with_column && at < position; at++) {
         column += (file->text[at] & 0xC0) != 0x80;
     }
     return (source_place){file->name, line + 1, column};
+}
+
+source_place source_locate(const compilation *context, source_span span)
+{
+    return locate(context, span, true);
+}
+
+source_place source_locate_line(const compilation *context, source_span span)
+{
+    return locate(context, span, false);
 }
 
 bool source_same_place(source_place a, source_place b)

@@ -89,6 +89,27 @@ static bool param_is_valid(const kernel_signature *signature, const signature_pa
            (!param->has_value || (may_have_value && fits_type(param->type, param->value)));
 }
 
+static bool proofs_are_valid(const kernel_signature *signature)
+{
+    kernel_signature own = *signature;
+    own.steps = signature->proof_steps;
+    own.step_count = signature->proof_step_count;
+    bool is_valid = own.step_count <= MAX_DERIVED_STEPS;
+    for (int i = 0; i < own.step_count; i++) {
+        is_valid &= step_is_valid(&own, i);
+    }
+    for (int i = 0; i < own.param_count; i++) {
+        const array_footprint *footprint = &own.params[i].footprint;
+        is_valid &= !footprint->in_doubt || step_has_type(&own, footprint->in_step, TILE_BOOL);
+        for (int axis = 0; axis < own.params[i].rank; axis++) {
+            const axis_owner *owner = &footprint->owners[axis];
+            is_valid &= !owner->is_measured || (step_has_type(&own, owner->length, TILE_I64) &&
+                                                step_has_type(&own, owner->start, TILE_I64));
+        }
+    }
+    return is_valid;
+}
+
 static size_t place_parameter(size_t offset, size_t bytes, size_t alignment)
 {
     return ((offset + alignment - 1) / alignment * alignment) + bytes;
@@ -153,7 +174,7 @@ const char *signature_find_fault(const kernel_signature *signature)
             return "an axis of the grid is not an i64 step";
         }
     }
-    return NULL;
+    return proofs_are_valid(signature) ? NULL : "a footprint has wrong steps";
 }
 
 static bool view_is_valid(const kernel_signature *own, const view_recipe *view)

@@ -180,6 +180,15 @@ static void read_step(reader *in, host_step *step)
     }
 }
 
+static host_step *read_steps(reader *in, int *count)
+{
+    host_step *steps = read_list(in, "steps", count, sizeof *steps);
+    for (int i = 0; i < *count; i++) {
+        read_step(in, &steps[i]);
+    }
+    return steps;
+}
+
 static void read_footprint(reader *in, int rank, array_footprint *footprint)
 {
     footprint->reads = take_word(in, "reads");
@@ -190,12 +199,21 @@ static void read_footprint(reader *in, int rank, array_footprint *footprint)
         footprint->read_after = read_unsigned(in, UINT64_MAX);
         footprint->out_of_step = read_unsigned(in, UINT64_MAX);
     }
+    if (take_word(in, "doubt")) {
+        footprint->in_doubt = read_unsigned(in, UINT64_MAX);
+        footprint->in_step = read_int(in, INT_MAX);
+    }
     while (rank && take_word(in, "owned")) {
         axis_owner *owner = &footprint->owners[read_int(in, rank - 1)];
         owner->grid_axes = (unsigned)read_int(in, 7);
         owner->key = read_unsigned(in, UINT64_MAX);
         owner->is_half = take_word(in, "half");
+        owner->is_measured = take_word(in, "measured");
+        owner->length = owner->is_measured ? read_int(in, INT_MAX) : 0;
+        owner->start = owner->is_measured ? read_int(in, INT_MAX) : 0;
     }
+    footprint->widest_at = take_word(in, "at") ? read_string(in) : NULL;
+    footprint->reread_at = take_word(in, "reread") ? read_string(in) : NULL;
 }
 
 static void read_param(reader *in, signature_param *param)
@@ -258,10 +276,7 @@ static void read_names(reader *in, kernel_signature *kernel)
 static void read_signature(reader *in, kernel_signature *kernel)
 {
     read_names(in, kernel);
-    kernel->steps = read_list(in, "steps", &kernel->step_count, sizeof *kernel->steps);
-    for (int i = 0; i < kernel->step_count; i++) {
-        read_step(in, &kernel->steps[i]);
-    }
+    kernel->steps = read_steps(in, &kernel->step_count);
     kernel->params = read_list(in, "params", &kernel->param_count, sizeof *kernel->params);
     for (int i = 0; i < kernel->param_count; i++) {
         read_param(in, &kernel->params[i]);
@@ -283,6 +298,9 @@ static void read_signature(reader *in, kernel_signature *kernel)
     kernel->grid_rank = read_labelled(in, "rank", 3);
     for (int axis = 0; axis < kernel->grid_rank; axis++) {
         kernel->grid[axis] = read_int(in, INT_MAX);
+    }
+    if (take_word(in, "proves")) {
+        kernel->proof_steps = read_steps(in, &kernel->proof_step_count);
     }
     note_fault(in, in->fault ? NULL : signature_find_fault(kernel));
 }
@@ -325,10 +343,7 @@ static void read_view(reader *in, view_recipe *view)
 
 static void read_derivation(reader *in, derivation *derived)
 {
-    derived->steps = read_list(in, "steps", &derived->step_count, sizeof *derived->steps);
-    for (int i = 0; i < derived->step_count; i++) {
-        read_step(in, &derived->steps[i]);
-    }
+    derived->steps = read_steps(in, &derived->step_count);
     derived->conditions =
         read_list(in, "conditions", &derived->condition_count, sizeof *derived->conditions);
     for (int i = 0; i < derived->condition_count; i++) {

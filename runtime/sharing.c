@@ -2,12 +2,15 @@
 // along its axes each block keeps to stretches of its own, the same through both.
 #include "runtime/sharing.h"
 
+#include "runtime/derivation.h"
 #include "runtime/error.h"
 #include "runtime/overlap.h"
 #include "runtime/spans.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+#define CITATION_BYTES 256
 
 typedef struct {
     const tile_arg *array;
@@ -19,7 +22,30 @@ typedef struct {
 typedef struct {
     const binding *bound;
     const signature_param *params;
+    const kernel_signature *compiled;
 } inquiry;
+
+// What the launch makes of the signature's proof steps.
+typedef struct {
+    scalar_bits values[MAX_DERIVED_STEPS];
+    uint8_t losses[MAX_DERIVED_STEPS];
+} findings;
+
+// One that wrapped proves nothing.
+static bool is_found(const findings *found, int step)
+{
+    return found->values[step] && !found->losses[step];
+}
+
+static bool give_same_places(const findings *found, const axis_owner *a, const axis_owner *b)
+{
+    if (!a->grid_axes || !b->grid_axes || a->key != b->key || a->is_measured != b->is_measured) {
+        return false;
+    }
+    return !a->is_measured || (is_found(found, a->length) && is_found(found, b->length) &&
+                               found->values[a->length] == found->values[b->length] &&
+                               found->values[a->start] == found->values[b->start]);
+}
 
 // Atomic updates are made for racing with each other.
 static bool can_race(const array_footprint *a, const array_footprint *b)
@@ -70,11 +96,10 @@ static bool run_together(const tile_arg *a, int axis, const tile_arg *b, int oth
     return find_same_axis(a, axis, b) < 0 && find_same_axis(b, other, a) < 0;
 }
 
-static bool is_owned_alike(sharer a, int axis, sharer b)
+static bool is_owned_alike(const findings *found, sharer a, int axis, sharer b)
 {
     for (int other = 0; other < b.array->rank; other++) {
-        const axis_owner *owner = &b.owners[other];
-        if (owner->grid_axes && owner->key == a.owners[axis].key &&
+        if (give_same_places(found, &a.owners[axis], &b.owners[other]) &&
             run_together(a.array, axis, b.array, other)) {
             return true;
         }
@@ -83,13 +108,13 @@ static bool is_owned_alike(sharer a, int axis, sharer b)
 }
 
 // Whether each block picks its own items from both lists, and these two have one number.
-static bool is_picked_alike(sharer a, sharer b)
+static bool is_picked_alike(const findings *found, sharer a, sharer b)
 {
-    return a.list_owner && b.list_owner && a.item == b.item && b.list_owner->grid_axes &&
-           a.list_owner->key == b.list_owner->key;
+    return a.list_owner && b.list_owner && a.item == b.item &&
+           give_same_places(found, a.list_owner, b.list_owner);
 }
 
-static bool keep_blocks_apart(const binding *bound, sharer a, sharer b)
+static bool keep_blocks_apart(const binding *bound, const findings *found, sharer a, sharer b)
 {
     // Sets of the grid's axes.
     unsigned told = 0;
@@ -97,7 +122,7 @@ static bool keep_blocks_apart(const binding *bound, sharer a, sharer b)
     unsigned lost_halves = 0;
     for (int axis = a.list_owner ? -1 : 0; axis < a.array->rank; axis++) {
         const axis_owner *owner = axis < 0 ? a.list_owner : &a.owners[axis];
-        if (axis < 0 ? is_picked_alike(a, b) : is_owned_alike(a, axis, b)) {
+        if (axis < 0 ? is_picked_alike(found, a, b) : is_owned_alike(found, a, axis, b)) {
             *(owner->is_half ? &halves : &told) |= owner->grid_axes;
         } else if (owner->is_half) {
             lost_halves |= owner->grid_axes;
@@ -126,6 +151,18 @@ static sharer sharer_of(const signature_param *param, const array_span *span)
                     span->item};
 }
 
+// ` (see FILE:LINE and FILE:LINE)`, of those that are known.
+static const char *cite(char *text, size_t size, const char *first, const char *second)
+{
+    bool has_two = first && second && strcmp(first, second) != 0;
+    snprintf(text, size, " (see %s%s%s)",
+             first    ? first
+             : second ? second
+                      : "",
+             has_two ? " and " : "", has_two ? second : "");
+    return first || second ? text : "";
+}
+
 static tile_status refuse_pair(const signature_param *params, const array_span *written,
                                const array_span *other)
 {
@@ -134,11 +171,14 @@ static tile_status refuse_pair(const signature_param *params, const array_span *
         snprintf(number, sizeof number, "[%" PRId64 "]", other->item);
     }
     const signature_param *own = &params[written->param];
+    char lines[CITATION_BYTES];
     tile_internal_set_error(
-        "%s: it overlaps %s%s, and one block might write what another uses; give it memory "
+        "%s: it overlaps %s%s, and one block might write what another uses%s; give it memory "
         "of its own, or if the kernel orders its blocks itself, make the two one `mut` "
         "array",
-        own->name, params[other->param].name, number);
+        own->name, params[other->param].name, number,
+        cite(lines, sizeof lines, own->footprint.widest_at,
+             params[other->param].footprint.widest_at));
     return own->is_list ? bind_blame_item(TILE_ERROR_POINTER, own->name, written->item)
                         : TILE_ERROR_POINTER;
 }
@@ -153,22 +193,27 @@ static bool have_one_layout(const tile_arg *a, const tile_arg *b)
 }
 
 // Whether a block may read from the input what it has itself written to the other array.
-static bool may_reread(const signature_param *params, const array_span *input,
-                       const array_span *written)
+static bool may_reread(const signature_param *params, const findings *found,
+                       const array_span *input, const array_span *written)
 {
     const array_footprint *footprint = &params[input->param].footprint;
     uint64_t bit = param_bit(written->param);
+    bool is_out_of_step = (footprint->out_of_step & bit) ||
+                          ((footprint->in_doubt & bit) && !is_found(found, footprint->in_step));
     return (footprint->read_after & bit) && param_is_written(&params[written->param]) &&
-           ((footprint->out_of_step & bit) || input->item != written->item ||
+           (is_out_of_step || input->item != written->item ||
             !have_one_layout(input->array, written->array));
 }
 
 static tile_status refuse_reread(const signature_param *written, const signature_param *input)
 {
-    return FAIL(TILE_ERROR_POINTER,
-                "%s: it overlaps %s, which a block might read after it has overwritten it; give it "
-                "memory of its own, or if that is meant, declare %s `mut`",
-                written->name, input->name, input->name);
+    char line[CITATION_BYTES];
+    return FAIL(
+        TILE_ERROR_POINTER,
+        "%s: it overlaps %s, which a block might read after it has overwritten it%s; give it "
+        "memory of its own, or if that is meant, declare %s `mut`",
+        written->name, input->name, cite(line, sizeof line, input->footprint.reread_at, NULL),
+        input->name);
 }
 
 // Their ranges meet, and their parameters can race.
@@ -177,9 +222,16 @@ static tile_status check_pair(const void *context, const array_span *a, const ar
     const inquiry *asked = context;
     const signature_param *first = &asked->params[a->param];
     const signature_param *second = &asked->params[b->param];
-    bool races = asked->bound->block_count > 1 &&
-                 !keep_blocks_apart(asked->bound, sharer_of(first, a), sharer_of(second, b));
-    bool rereads = may_reread(asked->params, a, b) || may_reread(asked->params, b, a);
+    findings found;
+    launch_numbers numbers = bound_numbers(asked->bound);
+    for (int i = 0; i < asked->compiled->proof_step_count; i++) {
+        host_evaluate_step(asked->compiled->proof_steps, i, &numbers, found.values, found.losses);
+    }
+    bool races =
+        asked->bound->block_count > 1 &&
+        !keep_blocks_apart(asked->bound, &found, sharer_of(first, a), sharer_of(second, b));
+    bool rereads =
+        may_reread(asked->params, &found, a, b) || may_reread(asked->params, &found, b, a);
     if (!(races || rereads) || !arrays_share_a_byte(a->array, a->range, b->array, b->range)) {
         return TILE_OK;
     }
@@ -217,7 +269,7 @@ tile_status sharing_check(const binding *bound, const kernel_signature *compiled
     if (!bound->block_count) {
         return TILE_OK;
     }
-    inquiry asked = {bound, params};
+    inquiry asked = {bound, params, compiled};
     if (bound->list_count) {
         span_visitor visitor = {pair_can_race, check_pair, &asked};
         return bound->meets_other || bound->meets_itself ? spans_visit(bound, &visitor) : TILE_OK;

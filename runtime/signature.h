@@ -71,6 +71,10 @@ typedef struct {
     unsigned grid_axes; // a set; empty if nothing is known
     bool is_half;       // it holds only together with the array's other such axes
     uint64_t key;
+    // Where only a launch can tell: two of the signature's `proof_steps`, on which axes must agree
+    // too. The length is 0 in a launch whose blocks may not keep to their stretches.
+    bool is_measured;
+    int length, start;
 } axis_owner;
 
 // What a kernel's body does with an array. All zeros where the body is not known.
@@ -81,6 +85,12 @@ typedef struct {
     // For an input, sets of `param_bit`s: the arrays that a block may have written before it reads
     // this one, and those of them where it may have done so at the same indices.
     uint64_t read_after, out_of_step;
+    // Those where it has not if `in_step`, one of the `proof_steps`, is true.
+    uint64_t in_doubt;
+    int in_step;
+    // For refusals, as FILE:LINE or NULL: the access that tells least of its block, and the read
+    // that is the likeliest to follow a write.
+    const char *widest_at, *reread_at;
 } array_footprint;
 
 // Parameters may share one, which only makes a set larger.
@@ -167,6 +177,9 @@ typedef struct {
     signature_require *requirements;
     signature_assert *asserts;
     int constant_count, param_count, extent_count, step_count, requirement_count, assert_count;
+    // For footprints. Like an entry's steps, they may read the grid and strides.
+    host_step *proof_steps;
+    int proof_step_count;
     int grid_rank; // 0 if the caller must give the grid
     int grid[3];   // i64 steps
 } kernel_signature;

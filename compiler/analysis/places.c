@@ -1,6 +1,5 @@
 #include "compiler/analysis/places.h"
 
-#include "compiler/analysis/ranges.h"
 #include "compiler/ir/loop.h"
 
 // Factors and rests stay below this, so that no sum of them overflows.
@@ -92,6 +91,10 @@ static place_form sum(place_form a, place_form b)
         a.kind = TERM_BID;
         a.axes |= b.axes;
         a.term = mix_keys(a.term, b.term);
+    } else if (a.kind == TERM_ROUNDS && b.kind == TERM_BID && a.axes == b.axes &&
+               a.factor == b.factor) {
+        a.kind = TERM_TURN;
+        a.term = b.term;
     } else if (b.kind) {
         return unknown;
     }
@@ -120,6 +123,20 @@ static place_form product(place_form a, place_form b)
         return unknown;
     }
     return scaled(a, b.factor);
+}
+
+// As in `i * num_blocks(0)`. Only a scalar has one value, which a later division relies on.
+static place_form product_or_rounds(const ir_value *result, place_form a, place_form b)
+{
+    place_form count = a.kind ? a : b;
+    place_form times = a.kind ? b : a;
+    if (!is_bare(count, TERM_COUNT) || !times.is_known || times.kind || is_fixed(times) ||
+        result->type.rank) {
+        return product(a, b);
+    }
+    count.kind = TERM_ROUNDS;
+    count.turn = result->id;
+    return count;
 }
 
 static place_form divided(place_form a, place_form divisor, term_kind kind)
@@ -179,7 +196,8 @@ static place_form of_arithmetic(const finder *f, const ir_inst *inst)
         if (!is_wide && !range_is_exact(inst->op, range, f->ranges[last->id], type)) {
             return unknown;
         }
-        return inst->op == IR_MUL ? product(a, b) : sum(a, scaled(b, inst->op == IR_ADD ? 1 : -1));
+        return inst->op == IR_MUL ? product_or_rounds(inst->results[0], a, b)
+                                  : sum(a, scaled(b, inst->op == IR_ADD ? 1 : -1));
     default:
         return ir_is_shaping(inst) || inst->op == IR_SLICE ? a : unknown;
     }
@@ -311,10 +329,10 @@ static void set_form(const finder *f, const ir_value *value, place_form form)
     f->forms[value->id] = form.is_known || !has_range ? form : between(range.min, range.max);
 }
 
-const place_form *find_place_forms(const ir_kernel *kernel)
+const place_form *find_place_forms(const ir_kernel *kernel, const value_range *ranges)
 {
     arena *memory = &kernel->context->memory;
-    finder f = {find_ranges(kernel), ARENA_NEW(memory, place_form, kernel->value_count),
+    finder f = {ranges, ARENA_NEW(memory, place_form, kernel->value_count),
                 ARENA_NEW(memory, int, kernel->signature->param_count)};
     IR_WALK (inst, kernel->body) {
         if (inst->access) {
@@ -341,8 +359,7 @@ const place_form *find_place_forms(const ir_kernel *kernel)
 }
 
 // The `a` of a slice's bound `min(max(a, *least), *length)`, or NULL.
-static const ir_value *unclamped(const ir_value *bound, const ir_value **least,
-                                 const ir_value **length)
+static ir_value *unclamped(const ir_value *bound, const ir_value **least, const ir_value **length)
 {
     const ir_inst *capped = ir_match(bound, IR_MIN);
     const ir_inst *raised = capped ? ir_match(capped->operands[0], IR_MAX) : NULL;
@@ -351,7 +368,7 @@ static const ir_value *unclamped(const ir_value *bound, const ir_value **least,
     return raised ? raised->operands[0] : NULL;
 }
 
-bool access_is_sliced(const ir_inst *access, int axis, const ir_value **first, const ir_value **end)
+bool access_is_sliced(const ir_inst *access, int axis, ir_value **first, ir_value **end)
 {
     const ir_value *lower = ir_access_lower(access, axis);
     const ir_value *least[2];
@@ -363,8 +380,8 @@ bool access_is_sliced(const ir_inst *access, int axis, const ir_value **first, c
 
 place_form access_place_form(const place_form *forms, const ir_inst *access, int axis)
 {
-    const ir_value *first = NULL;
-    const ir_value *end = NULL;
+    ir_value *first = NULL;
+    ir_value *end = NULL;
     bool is_sliced = access_is_sliced(access, axis, &first, &end);
     place_form slice = is_sliced ? up_to(forms, forms[first->id], end) : unknown;
     if (slice.is_known) {

@@ -263,8 +263,7 @@ int premise_add_view(premises *given, const view_recipe *view, array_facts facts
     return first + derived->view_count - 1;
 }
 
-// Copies a step, and those that it is made of. `copies` holds one more than each new number.
-static int keep_step(const premises *given, derivation *kept, int *copies, int index)
+int keep_step(const premises *given, derivation *kept, int *copies, int index)
 {
     if (!copies[index]) {
         host_step step = given->derived.steps[index];

@@ -33,6 +33,9 @@ premises *premises_new(ir_kernel *kernel, const array_facts *arrays, const launc
 // facts that views need of their parents.
 derivation premises_finish(const premises *given, array_facts *relied);
 
+// Copies a step, and those that it is made of. `copies` holds one more than each new number.
+int keep_step(const premises *given, derivation *kept, int *copies, int index);
+
 bool premise_holds(premises *given, int condition);
 // Of an i64, and a power of two.
 bool premise_is_multiple(premises *given, int step, int factor);

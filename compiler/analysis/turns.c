@@ -11,6 +11,7 @@
 
 typedef struct {
     arena *memory;
+    const value_range *ranges;
     turn_form **forms;
 } finder;
 
@@ -101,7 +102,15 @@ static bool add_scaled(turn_form *sum, const turn_form *term, int64_t factor)
     return is_sound && (!term->stepping || ir_region_within(sum->stepping, term->stepping));
 }
 
-// `by` is still. If it is a number that only the launch knows, it is taken not to be 0.
+// Whether it is one value for all turns, which moves whatever it multiplies or is added to.
+static bool is_sure_factor(const finder *f, const ir_value *value)
+{
+    const turn_form *form = f->forms[value->id];
+    value_range range = f->ranges[value->id];
+    return is_number(form) || (is_still(form) && (range.min > 0 || range.max < 0));
+}
+
+// `by` is still, and not 0 unless it is a number.
 static bool multiply(turn_form *form, const turn_form *moving, const turn_form *by)
 {
     if (is_number(by)) {
@@ -137,7 +146,10 @@ static bool find_linear(const finder *f, const ir_inst *inst, turn_form *form)
     }
     if (inst->op == IR_MUL || inst->op == IR_MUL_SATURATE) {
         bool is_by_a = is_number(a) || !is_still(b);
-        return is_by_a ? is_still(a) && multiply(form, b, a) : multiply(form, a, b);
+        const ir_value *by = inst->operands[!is_by_a];
+        const turn_form *moving = is_by_a ? b : a;
+        bool is_known = turn_changes(moving) ? is_sure_factor(f, by) : is_still(f->forms[by->id]);
+        return is_known && multiply(form, moving, f->forms[by->id]);
     }
     if (inst->op == IR_SHL) {
         return is_number(b) && b->low >= 0 && b->low < 32 && add_scaled(form, a, 1LL << b->low);
@@ -205,9 +217,8 @@ static void set_form(const finder *f, const ir_value *value, turn_form form)
     *f->forms[value->id] = form;
 }
 
-// A region in which `next` is always the counter plus `*step`, while elsewhere it is the counter.
-static const ir_region *find_stepping(const ir_value *next, const ir_value *counter,
-                                      const ir_region *around, const ir_value **step)
+const ir_region *find_stepping(const ir_value *next, const ir_value *counter,
+                               const ir_region *around, const ir_value **step)
 {
     const ir_inst *inst = next->inst;
     if (inst && (inst->op == IR_ADD || inst->op == IR_SUB) && inst->operands[0] == counter) {
@@ -249,8 +260,10 @@ static turn_form of_counter(const finder *f, const ir_inst *loop, const ir_value
     }
     const turn_form *first =
         f->forms[(index < 0 ? loop->operands[0] : loop_first(loop, index))->id];
-    const turn_form *step = f->forms[(index < 0 ? loop->operands[2] : next->inst->operands[1])->id];
-    if (!step || !is_still(step)) {
+    const ir_value *gain = index < 0 ? loop->operands[2] : next->inst->operands[1];
+    const turn_form *step = f->forms[gain->id];
+    // A range whose step is 0 has no turn.
+    if (!step || !(index < 0 ? is_still(step) : is_sure_factor(f, gain))) {
         return wild;
     }
     turn_form turns = {wild.key, .multiple = 1, .stepping = stepping};
@@ -286,10 +299,10 @@ static void find_in_region(const finder *f, const ir_region *region, int depth)
     }
 }
 
-const turn_form *const *find_turn_forms(const ir_kernel *kernel)
+const turn_form *const *find_turn_forms(const ir_kernel *kernel, const value_range *ranges)
 {
     arena *memory = &kernel->context->memory;
-    finder f = {memory, ARENA_NEW(memory, turn_form *, kernel->value_count)};
+    finder f = {memory, ranges, ARENA_NEW(memory, turn_form *, kernel->value_count)};
     // A counter's step may stand in its loop, so the first walk is to learn the steps.
     find_in_region(&f, kernel->body, 0);
     find_in_region(&f, kernel->body, 0);
@@ -301,8 +314,8 @@ turn_form access_turn_form(const turn_form *const *forms, const ir_inst *access,
     turn_form form = *forms[ir_access_position(access, axis)->id];
     int along = access->access->tile_axis[axis];
     form.high += along < 0 ? 0 : ir_access_type(access)->shape[along] - 1;
-    const ir_value *first = NULL;
-    const ir_value *end = NULL;
+    ir_value *first = NULL;
+    ir_value *end = NULL;
     if (access_is_sliced(access, axis, &first, &end) && turn_changes(forms[first->id]) &&
         forms[first->id]->key == forms[end->id]->key) {
         form = *forms[first->id];

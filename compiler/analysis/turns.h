@@ -9,7 +9,7 @@
 #ifndef COMPILER_ANALYSIS_TURNS_H
 #define COMPILER_ANALYSIS_TURNS_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/analysis/ranges.h"
 
 // Any deeper loop shares one more bit, and nothing is known of it.
 #define KNOWN_DEPTHS 6
@@ -41,9 +41,14 @@ typedef struct {
 } turn_form;
 
 // A table indexed by value id, with NULL for what is no integer.
-const turn_form *const *find_turn_forms(const ir_kernel *kernel);
+const turn_form *const *find_turn_forms(const ir_kernel *kernel, const value_range *ranges);
 // The places along one of the array's axes that an access may touch.
 turn_form access_turn_form(const turn_form *const *forms, const ir_inst *access, int axis);
+
+// A region in which `next` is always `*step`, a sum or a difference of the counter, while elsewhere
+// it is the counter; or NULL. `around` is the loop's body.
+const ir_region *find_stepping(const ir_value *next, const ir_value *counter,
+                               const ir_region *around, const ir_value **step);
 
 unsigned loops_down_to(int depth);
 // The loops with which it changes at all.

@@ -32,18 +32,31 @@ static operand_class class_of(ir_op op)
     return op >= IR_SHL && op <= IR_CLZ ? TAKES_INTEGERS : TAKES_FLOATS;
 }
 
-// Does the operation again in 64 bits, in case the result becomes an index.
-static uint64_t lost_by_wrapping(ir_op op, const value *operands, int count, value result)
+// Does the operation again without wrapping, in case the result becomes an index.
+static void note_wrapping(checker *check, ir_op op, const value *operands, int count, value *result)
 {
-    if (!keeps_exactness(op) || !dtype_is_signed(result.type)) {
-        return 0;
+    if (!keeps_exactness(op) || !dtype_is_signed(result->type)) {
+        return;
     }
-    scalar_bits exact[3] = {0};
+    if (op == IR_SELECT) {
+        result->lost = operands[operands[0].bits ? 1 : 2].lost;
+        result->overflow = operands[operands[0].bits ? 1 : 2].overflow;
+        return;
+    }
+    scalar_bits exact[2] = {0};
     for (int i = 0; i < count; i++) {
         exact[i] = scalar_cast(operands[i].type, TILE_I64, operands[i].bits) + operands[i].lost;
+        result->overflow = result->overflow.start ? result->overflow : operands[i].overflow;
     }
-    return scalar_evaluate(op, TILE_I64, TILE_I64, exact) -
-           scalar_cast(result.type, TILE_I64, result.bits);
+    scalar_bits bits = scalar_evaluate(op, TILE_I64, TILE_I64, exact);
+    result->lost = bits - scalar_cast(result->type, TILE_I64, result->bits);
+    exact_int whole = 0;
+    if (op != IR_MUL_SATURATE && !result->overflow.start &&
+        arithmetic_exact(scalar_host_op(op), (int64_t)exact[0], (int64_t)exact[count - 1],
+                         &whole) &&
+        whole != (int64_t)bits) {
+        result->overflow = here(check);
+    }
 }
 
 value apply(checker *check, ir_op op, const value *operands, int count)
@@ -64,7 +77,10 @@ value apply(checker *check, ir_op op, const value *operands, int count)
     if (is_constant) {
         value result = value_constant(
             type.element, scalar_evaluate_in(mode, op, type.element, operand_type, bits));
-        result.lost = lost_by_wrapping(op, operands, count, result);
+        note_wrapping(check, op, operands, count, &result);
+        for (int i = 0; i < count && (op == IR_LT || op == IR_LE); i++) {
+            result = operands[i].overflow.start ? exact_constant(check, operands[i]) : result;
+        }
         return result;
     }
     if (op == IR_SELECT && operands[0].kind == VALUE_CONSTANT) {

@@ -78,7 +78,6 @@ static ir_kernel *instantiate(compilation *context, const kernel_outline *kernel
         make_indices_exact(&check);
         emit_finish(&check);
         find_footprints(&check);
-        find_rereads(&check);
     }
     frame_leave(&check);
     return has_failed(&check) ? NULL : check.kernel;

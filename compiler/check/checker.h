@@ -70,6 +70,7 @@ enum {
 // A constant whose arithmetic wrapped, and the `int` that it would have been.
 typedef struct {
     ir_value *wrapped, *exact;
+    source_span overflow; // as in `value`
 } wrapped_constant;
 
 // What indices.c needs, and the IR does not show.
@@ -119,6 +120,8 @@ typedef struct {
     rule_mode rules;
     pending_rule *pending_rules;
     int pending_rule_count;
+    const ast_node **replaced_rules; // compile-time parameters that were given other values
+    int replaced_rule_count;
 
     frame *frame;
     struct branch *branch;
@@ -483,6 +486,8 @@ value convert_constant(checker *check, const char *name, value given, value mode
 value evaluate_rule(checker *check, const ast_node *node);
 // For the compile-time parameter that is about to be declared.
 void require_outcome(checker *check, value rule, value outcome, const char *text);
+// What a rule only rounds up, as `N` in `max(16, next_pow2(N))`; or NULL.
+const ast_node *find_covered(checker *check, const ast_node *rule);
 
 // attribute.c
 void apply_attributes(checker *check, const kernel_outline *kernel);
@@ -504,10 +509,17 @@ void translate_for_host(checker *check, ir_region *clauses, const host_root *roo
 
 // footprints.c: completes the signature with what the finished body does to each array.
 void find_footprints(checker *check);
-// rereads.c: adds which inputs it reads after it has written other arrays.
-void find_rereads(checker *check);
+// FILE:LINE, with no folder.
+const char *footprint_place(checker *check, const ir_inst *access);
+// rereads.c: adds which inputs it reads after it has written other arrays. `in_step` is left as one
+// of the prover's steps.
+struct prover;
+void find_rereads(checker *check, struct prover *by);
 
 // indices.c
+// A signed constant as the `int` that it would be had nothing wrapped, or an error if there is
+// none. Any other value is unchanged.
+value exact_constant(checker *check, value number);
 // Whether an index that is computed with the elementwise operation is exact.
 bool keeps_exactness(ir_op op);
 // The first is for extents, the grid and requirements, and the second for the finished body.

@@ -73,6 +73,7 @@ value cast_value(checker *check, value number, tile_dtype type)
         result = value_constant(type,
                                 scalar_evaluate_in(mode, IR_CAST, type, number.type, &number.bits));
         result.lost = dtype_is_signed(type) ? number.lost : 0;
+        result.overflow = dtype_is_signed(type) ? number.overflow : (source_span){0};
     } else if (number.kind == VALUE_TILE && number.type != type) {
         result = value_tile(ir_build_cast(&check->builder, number.ir, type));
         result.ir->inst->mode = mode_for(check, IR_CAST, type, number.type);
@@ -108,6 +109,7 @@ static value cast_untyped(checker *check, value number, tile_dtype type)
 value cast_explicitly(checker *check, value number, tile_dtype type)
 {
     number.lost = 0;
+    number.overflow = (source_span){0};
     if (is_untyped(number)) {
         return cast_untyped(check, number, type);
     }
@@ -382,10 +384,7 @@ value convert_index(checker *check, value number)
         number = apply_binary(check, IR_MIN, number, value_constant(TILE_U64, INT64_MAX));
     }
     if (number.kind != VALUE_TILE) {
-        value index = adopt(check, number, TILE_I64);
-        index.bits += index.lost;
-        index.lost = 0;
-        return index;
+        return exact_constant(check, adopt(check, number, TILE_I64));
     }
     index_notes *notes = &check->index_notes;
     value index = cast_apart(check, number, TILE_I64);

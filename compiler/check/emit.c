@@ -146,7 +146,8 @@ static ir_value *emit_wrapped(checker *check, value number, const ir_type *shape
     ir_value *exact = emit_constant(check, &scalar,
                                     scalar_cast(number.type, TILE_I64, number.bits) + number.lost);
     ir_builder top = {check->kernel, check->kernel->body, exact->inst->next, here(check)};
-    wrapped_constant pair = {ir_build_constant(&top, number.type, number.bits), exact};
+    wrapped_constant pair = {ir_build_constant(&top, number.type, number.bits), exact,
+                             number.overflow};
     index_notes *notes = &check->index_notes;
     ARENA_PUSH(check->memory, notes->constants, notes->constant_count, pair);
     return ir_build_broadcast(&top, pair.wrapped, shape);
@@ -154,7 +155,7 @@ static ir_value *emit_wrapped(checker *check, value number, const ir_type *shape
 
 ir_value *emit_spread(checker *check, value number, const ir_type *shape)
 {
-    if (number.kind == VALUE_CONSTANT && number.lost) {
+    if (number.kind == VALUE_CONSTANT && (number.lost || number.overflow.start)) {
         return emit_wrapped(check, number, shape);
     }
     if (number.kind == VALUE_CONSTANT) {

@@ -142,6 +142,7 @@ bool expect_flag(checker *check, value operand, bool *flag)
 bool expect_constant_int(checker *check, value operand, const char *what, int64_t *number)
 {
     exact_int integer = 0;
+    operand = exact_constant(check, operand);
     if (!get_integer(operand, &integer)) {
         fail_expected(check, operand,
                       arena_printf(check->memory, "a compile-time constant integer for %s", what));

@@ -46,6 +46,27 @@ static bool has_mark(const widener *w, const ir_value *value, unsigned mark)
     return value->id < w->count && (w->marks[value->id] & mark);
 }
 
+static value fail_overflow(checker *check, source_span span)
+{
+    fail(check, span, "this constant overflows `int`, and its exact value is needed");
+    report_help(check->context, "if it is meant to wrap, as in a hash, write `(...) as int`");
+    return POISON;
+}
+
+value exact_constant(checker *check, value number)
+{
+    if (number.kind != VALUE_CONSTANT || !(number.lost || number.overflow.start)) {
+        return number;
+    }
+    if (number.overflow.start) {
+        return fail_overflow(check, number.overflow);
+    }
+    value exact = cast_value(check, number, TILE_I64);
+    exact.bits += exact.lost;
+    exact.lost = 0;
+    return exact;
+}
+
 bool keeps_exactness(ir_op op)
 {
     return (op >= IR_ADD && op <= IR_MAX && op != IR_MOD && op != IR_REM) || op == IR_CDIV ||
@@ -396,6 +417,17 @@ static widener start(checker *check)
     return w;
 }
 
+static void refuse_overflows(checker *check, const widener *w)
+{
+    const index_notes *notes = &check->index_notes;
+    for (int i = 0; i < notes->constant_count && !has_failed(check); i++) {
+        const wrapped_constant *constant = &notes->constants[i];
+        if (constant->overflow.start && has_mark(w, constant->wrapped, IS_NEEDED)) {
+            fail_overflow(check, constant->overflow);
+        }
+    }
+}
+
 static void find_wraps(widener *w, const ir_region *region)
 {
     for (w->changed = true; w->changed; w->walk++) {
@@ -420,6 +452,7 @@ void make_signature_exact(checker *check, const ir_region *clauses, const host_r
         need_indices(&w, regions[i]);
     }
     need_guards(&w, clauses);
+    refuse_overflows(check, &w);
     for (int i = 0; i < 2; i++) {
         widen_region(&w, regions[i]);
     }
@@ -457,6 +490,7 @@ void make_indices_exact(checker *check)
     spread_mark(&w, body, IS_MIXED);
     need_indices(&w, body);
     need_guards(&w, body);
+    refuse_overflows(check, &w);
     widen_region(&w, body);
     remove_idle_casts(body);
 }

@@ -22,6 +22,7 @@ const char *find_definition(const check_options *options, const char *name)
 static value as_parameter(checker *check, value given)
 {
     exact_int integer = 0;
+    given = exact_constant(check, given);
     value result = given;
     if (get_integer(given, &integer)) {
         result = value_integer(integer);
@@ -104,6 +105,9 @@ static value choose_constant(checker *check, const ast_node *node, const outline
     const char *text = find_definition(options, name);
     value chosen = evaluate_default(check, node);
     value shown = infer_constant(constant, options);
+    if (chosen.kind == VALUE_TILE && (text || shown.kind != VALUE_ABSENT)) {
+        ARENA_PUSH(check->memory, check->replaced_rules, check->replaced_rule_count, node);
+    }
     if (text) {
         chosen = evaluate_definition(check, name, text, chosen);
     } else if (shown.kind != VALUE_ABSENT) {

@@ -3,6 +3,7 @@
 //
 // That is harmless where the two accesses are *in step*: each turn of a loop reads new places and
 // then writes them, as in `for j in range(n) { store(y, [j], 2 * load(x, [j], [64])); }`.
+#include "compiler/analysis/inequality.h"
 #include "compiler/analysis/turns.h"
 #include "compiler/check/checker.h"
 
@@ -18,6 +19,7 @@ typedef struct {
 
 typedef struct {
     checker *check;
+    prover *by;
     const turn_form *const *forms; // found only if they are needed
     touch *reads, *writes;
     int read_count, write_count;
@@ -85,9 +87,10 @@ static bool are_comparable(const ir_access *a, const ir_access *b)
     return a && b && !a->by_offset && !b->by_offset && a->rank == b->rank;
 }
 
-// `follows` says that the read may come after the write within one turn of the `loops`.
-static bool is_in_step(const survey *all, const ir_inst *read, const ir_inst *write, unsigned loops,
-                       bool follows)
+// Gives those of the `loops` in which an earlier turn may have written what is read. `*follows`
+// says that the same turn may have, and is cleared if it cannot.
+static unsigned find_doubts(const survey *all, const ir_inst *read, const ir_inst *write,
+                            unsigned loops, bool *follows)
 {
     unsigned told = 0;
     telling halves[TILE_MAX_RANK] = {0};
@@ -99,7 +102,7 @@ static bool is_in_step(const survey *all, const ir_inst *read, const ir_inst *wr
             continue;
         }
         if (a.high < b.low || b.high < a.low) {
-            follows = false;
+            *follows = false;
             told |= turn_changes(&a) & loops ? 0 : loops;
         }
         int64_t width = (a.high > b.high ? a.high : b.high) - (a.low < b.low ? a.low : b.low) + 1;
@@ -111,7 +114,56 @@ static bool is_in_step(const survey *all, const ir_inst *read, const ir_inst *wr
             told |= is_pair ? halves[axis].loops & halves[other].loops : 0;
         }
     }
-    return !follows && (told & loops) == loops;
+    return loops & ~told;
+}
+
+// The condition that the write misses the read, if it ran in an earlier turn of `loop`; or if that
+// is NULL, in the same turn of all the loops around both.
+static int prove_apart(prover *by, const ir_inst *read, const ir_inst *write, const ir_inst *loop)
+{
+    premises *given = by->given;
+    access_run later = {read, .is_other = false};
+    access_run earlier = {write, true, loop ? loop->regions[0] : NULL};
+    argument known = {by, .count = 0};
+    for (const ir_region *region = write->parent; region->owner; region = region->owner->parent) {
+        const ir_inst *owner = region->owner;
+        if (loop ? owner == loop : ir_is_loop(owner) && !ir_region_within(read->parent, region)) {
+            argument_add_progress(&known, owner, &earlier, &later);
+        }
+    }
+    argument_add_run(&known, &earlier);
+    argument_add_run(&known, &later);
+    int holds = NO_STEP;
+    for (int axis = 0; axis < read->access->rank; axis++) {
+        int valid = step_true(given);
+        address_sum a = run_place(by, &earlier, axis, &valid);
+        address_sum b = run_place(by, &later, axis, &valid);
+        int below = argument_prove(&known, &a, 1, &b);
+        int apart = step_either(given, below, argument_prove(&known, &b, 1, &a));
+        holds = step_either(given, holds, step_binary(given, HOST_AND, apart, valid));
+    }
+    return holds;
+}
+
+// The condition that the two are in step, or NO_STEP.
+static int settle_doubts(const survey *all, const ir_inst *read, const ir_inst *write,
+                         unsigned doubts, bool follows)
+{
+    premises *given = all->by->given;
+    if (!are_comparable(read->access, write->access) || all->by->budget < 0 ||
+        doubts >> KNOWN_DEPTHS) {
+        return NO_STEP;
+    }
+    int holds = follows ? prove_apart(all->by, read, write, NULL) : step_true(given);
+    for (const ir_region *region = write->parent; region->owner; region = region->owner->parent) {
+        const ir_inst *loop = region->owner;
+        // The loops around a loop are as many as its number.
+        if (holds != NO_STEP && ir_is_loop(loop) &&
+            doubts & (find_common_loops(loop, loop, &(bool){0}) + 1)) {
+            holds = step_binary(given, HOST_AND, holds, prove_apart(all->by, read, write, loop));
+        }
+    }
+    return holds;
 }
 
 static void compare(survey *all, const touch *read, const touch *write, array_footprint *footprint)
@@ -122,16 +174,27 @@ static void compare(survey *all, const touch *read, const touch *write, array_fo
     if ((!follows && !loops) || footprint->out_of_step & param_bit(write->param)) {
         return;
     }
-    all->forms = all->forms ? all->forms : find_turn_forms(all->check->kernel);
-    footprint->read_after |= param_bit(write->param);
-    if (!is_in_step(all, read->inst, write->inst, loops, follows)) {
-        footprint->out_of_step |= param_bit(write->param);
+    all->forms = all->forms ? all->forms : find_turn_forms(all->check->kernel, all->by->ranges);
+    unsigned doubts = find_doubts(all, read->inst, write->inst, loops, &follows);
+    bool is_doubtful = doubts || follows;
+    if (!footprint->read_after || (is_doubtful && !footprint->out_of_step)) {
+        footprint->reread_at = footprint_place(all->check, read->inst);
     }
+    footprint->read_after |= param_bit(write->param);
+    if (!is_doubtful) {
+        return;
+    }
+    int holds = settle_doubts(all, read->inst, write->inst, doubts, follows);
+    if (footprint->in_doubt) {
+        holds = step_binary(all->by->given, HOST_AND, footprint->in_step, holds);
+    }
+    *(holds == NO_STEP ? &footprint->out_of_step : &footprint->in_doubt) |= param_bit(write->param);
+    footprint->in_step = holds == NO_STEP ? footprint->in_step : holds;
 }
 
-void find_rereads(checker *check)
+void find_rereads(checker *check, prover *by)
 {
-    survey all = {.check = check};
+    survey all = {check, by, .forms = NULL};
     IR_WALK (inst, check->kernel->body) {
         add_touches(&all, inst);
     }

@@ -69,7 +69,7 @@ static void declare_scalars_and_extents(header *head)
 // An extent of an array or of the grid, as `int`.
 static value evaluate_extent(checker *check, const ast_node *node)
 {
-    value extent = evaluate(check, node);
+    value extent = exact_constant(check, evaluate(check, node));
     focus(check, node->span);
     exact_int number = 0;
     if (!is_scalar(extent) || !is_integer(extent)) {
@@ -169,18 +169,42 @@ static void declare_rules(header *head)
     }
 }
 
+// A kernel with `W = next_pow2(N)` takes a tile of W to hold all N, whatever value W is given.
+static void require_cover(header *head, const ast_node *constant)
+{
+    checker *check = head->check;
+    const ast_node *covered = find_covered(check, constant->first);
+    value least = covered ? evaluate(check, covered) : POISON;
+    if (least.kind != VALUE_TILE) {
+        return;
+    }
+    ast_node name = {AST_NAME, .span = constant->span, .name = constant->name};
+    value given = convert_index(check, evaluate(check, &name));
+    value holds =
+        is_poison(given) ? given : apply_binary(check, IR_LE, convert_index(check, least), given);
+    signature_require *added =
+        &check->signature->requirements[check->signature->requirement_count++];
+    added->text = arena_printf(check->memory, "%s >= %s, as its default is %s",
+                               constant->name->text, source_excerpt(check->context, covered->span),
+                               source_excerpt(check->context, constant->first->span));
+    add_root(head, holds, &added->step);
+}
+
 static void declare_clauses(header *head)
 {
     checker *check = head->check;
     bool is_open = check->rules == RULES_OPEN && check->pending_rule_count;
     const ast_node *clauses = is_open ? NULL : head->outline->item->clauses;
-    int count = check->pending_rule_count;
+    int count = check->pending_rule_count + check->replaced_rule_count;
     for (const ast_node *clause = clauses; clause; clause = clause->next) {
         count += ast_count(clause->second);
     }
     check->signature->requirements = ARENA_NEW(check->memory, signature_require, count);
     ir_region *outer = region_enter(check, check->aside);
     declare_rules(head);
+    for (int i = 0; i < check->replaced_rule_count && !is_open; i++) {
+        require_cover(head, check->replaced_rules[i]);
+    }
     for (const ast_node *clause = clauses; clause; clause = clause->next) {
         bool is_grid = symbol_is(clause->first->name, "grid");
         (is_grid ? declare_grid : declare_requirements)(head, clause);

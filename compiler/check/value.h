@@ -44,6 +44,7 @@ typedef struct value {
     };
     // For a signed constant whose arithmetic wrapped: its exact value less `bits`.
     uint64_t lost;
+    source_span overflow; // the operation at which that exact value left the range of `int`
     // For warnings: the `/` that rounded this integer, and the step if it is a loop's counter.
     source_span quotient;
     int64_t step;

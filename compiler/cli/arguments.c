@@ -144,14 +144,20 @@ static tile_status specialize(workload *load)
 typedef struct {
     tile_arg *args;
     const char **paths; // for those that came from files
-    bool *is_raw;       // for a file of bytes whose type it does not name
     int count;
 } given_arguments;
 
-static tile_status read_array(pool *memory, const tile_param *param, const char *path,
+static tile_status read_array(invocation *call, const tile_param *param, const char *path,
                               tile_arg *arg)
 {
-    tile_status status = npy_read(memory, path, arg);
+    tile_status status = npy_read(&call->memory, path, arg);
+    if (!status && arg->type == TILE_F8E4M3 && !call->options.has_e4m3fn) {
+        return FAIL(
+            TILE_ERROR_TYPE,
+            "%s: %s holds bytes of a type that it does not name ('V1'). If they are "
+            "float8_e4m3fn, add --e4m3fn; save any other, such as float8_e4m3fnuz, as float32",
+            param->name, path);
+    }
     if (status && param->kind == TILE_PARAM_RESULT && access(path, F_OK) != 0) {
         return FAIL(status, "%s; `%s` is a result: to save it, write `--out %s=%s`",
                     tile_last_error(), param->name, param->name, path);
@@ -166,8 +172,7 @@ static tile_status read_given(const workload *load, given_arguments *given)
     const tile_signature *signature = tile_kernel_signature(load->kernel);
     given->args = POOL_NEW(memory, tile_arg, values->count);
     given->paths = POOL_NEW(memory, const char *, values->count);
-    given->is_raw = POOL_NEW(memory, bool, values->count);
-    if (!given->args || !given->paths || !given->is_raw) {
+    if (!given->args || !given->paths) {
         return FAIL_MEMORY();
     }
     for (int i = 0; i < values->count; i++) {
@@ -178,12 +183,9 @@ static tile_status read_given(const workload *load, given_arguments *given)
             continue;
         }
         if (index >= 0 && signature->params[index]->kind != TILE_PARAM_SCALAR) {
-            TRY(read_array(memory, signature->params[index], value->value, arg));
+            TRY(read_array(load->call, signature->params[index], value->value, arg));
             TRY(claim_input(load->call, value->value));
             given->paths[given->count] = value->value;
-            // A guess must not decide a compile-time type.
-            given->is_raw[given->count] = arg->type == TILE_F8E4M3;
-            arg->type = given->is_raw[given->count] ? TILE_U8 : arg->type;
         } else if (is_run_time(signature, value->name)) {
             TRY(read_scalar(memory, value, arg));
         } else {
@@ -192,18 +194,6 @@ static tile_status read_given(const workload *load, given_arguments *given)
         arg->name = value->name;
         given->count++;
     }
-    return TILE_OK;
-}
-
-static tile_status accept_raw(tile_arg *array, const char *path, tile_dtype type)
-{
-    if (type != TILE_F8E4M3) {
-        return FAIL(TILE_ERROR_TYPE,
-                    "%s: %s holds bytes of a type that it does not name ('V1'). If they are "
-                    "float8_e4m3fn, set the array's type to f8e4m3; else save them as float32",
-                    array->name, path);
-    }
-    array->type = type;
     return TILE_OK;
 }
 
@@ -247,8 +237,7 @@ static tile_status convert_given(const workload *load, const given_arguments *gi
         }
         int index = described_find_param(load->signature, array->name);
         tile_dtype type = load->signature->params[index]->type;
-        TRY(given->is_raw[i] ? accept_raw(array, given->paths[i], type)
-                             : convert_file(&load->call->memory, array, given->paths[i], type));
+        TRY(convert_file(&load->call->memory, array, given->paths[i], type));
     }
     return TILE_OK;
 }

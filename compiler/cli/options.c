@@ -42,6 +42,7 @@ const char usage_text[] =
     "  --device DEVICE      auto, cuda or cpu (the reference interpreter)\n"
     "  --verify             run on both, and compare\n"
     "  --seed N             of the random values (0)\n"
+    "  --e4m3fn             .npy files of unnamed one-byte elements hold float8_e4m3fn\n"
     "  --no-cache           neither read nor write the cache on disk\n"
     "\n"
     "Tuning:\n"
@@ -82,6 +83,7 @@ typedef enum {
     OPTION_DEVICE,
     OPTION_VERIFY,
     OPTION_SEED,
+    OPTION_E4M3FN,
     OPTION_NO_CACHE,
     OPTION_TRY,
     OPTION_FORCE,
@@ -114,6 +116,7 @@ static const struct {
     [OPTION_DEVICE] = {"--device", true, CALLING},
     [OPTION_VERIFY] = {"--verify", false, RUNNING},
     [OPTION_SEED] = {"--seed", true, RUNNING},
+    [OPTION_E4M3FN] = {"--e4m3fn", false, CALLING},
     [OPTION_NO_CACHE] = {"--no-cache", false, ALWAYS},
     [OPTION_TRY] = {"--try", true, 1U << COMMAND_TUNE},
     [OPTION_FORCE] = {"--force", false, 1U << COMMAND_TUNE},
@@ -243,6 +246,9 @@ static tile_status apply(pool *memory, option_id id, const char *value, cli_opti
         break;
     case OPTION_VERIFY:
         options->verify = true;
+        break;
+    case OPTION_E4M3FN:
+        options->has_e4m3fn = true;
         break;
     case OPTION_NO_CACHE:
         options->no_cache = true;

@@ -41,7 +41,7 @@ typedef struct {
     path_list include_dirs, link_files;
     bool has_stage;
     tile_stage stage;
-    bool line_info, stats, verify, no_cache, force, tune, colour;
+    bool line_info, stats, verify, no_cache, force, tune, colour, has_e4m3fn;
     cli_device device;
     int grid_rank;
     int64_t grid[3];

@@ -1,5 +1,6 @@
 // `tilec tune` and `tilec explain`.
 #include "compiler/cli/workload.h"
+#include "compiler/jit/value_list.h"
 #include "compiler/tune/winner.h"
 #include "runtime/describe.h"
 #include "runtime/error.h"
@@ -10,23 +11,6 @@
 
 #define MAX_CANDIDATES 4096
 #define CLEAR_LINE "\r\033[K"
-
-static int count_values(const char *list)
-{
-    int count = 1;
-    for (; *list; list++) {
-        count += *list == ',';
-    }
-    return count;
-}
-
-static const char *value_at(pool *memory, const char *list, int index)
-{
-    for (; index > 0; index--) {
-        list += strcspn(list, ",") + 1;
-    }
-    return pool_string(memory, list, strcspn(list, ","));
-}
 
 // The product of the lists of --try.
 static tile_status read_candidates(invocation *call, tile_tune_options *options)
@@ -45,8 +29,9 @@ static tile_status read_candidates(invocation *call, tile_tune_options *options)
         for (int i = lists->count - 1, rest = number; defines && i >= 0; i--) {
             const tile_define *list = &lists->items[i];
             int size = count_values(list->value);
+            const char *value = value_start(list->value, rest % size);
             defines[i] =
-                (tile_define){list->name, value_at(&call->memory, list->value, rest % size)};
+                (tile_define){list->name, pool_string(&call->memory, value, value_length(value))};
             rest /= size;
         }
         candidates[number] = (tile_candidate){defines, lists->count};

@@ -1,37 +1,11 @@
 // Which instances of a kernel a PTX file gets.
 #include "compiler/jit/emit.h"
+#include "compiler/jit/value_list.h"
 #include "runtime/describe.h"
 #include "runtime/family.h"
 #include "runtime/suggestion.h"
 
 #include <string.h>
-
-// A comma within parentheses is part of the value.
-static size_t value_length(const char *list)
-{
-    size_t length = 0;
-    for (int depth = 0; list[length] && (depth > 0 || list[length] != ','); length++) {
-        depth += (list[length] == '(') - (list[length] == ')');
-    }
-    return length;
-}
-
-static int count_values(const char *list)
-{
-    int count = 1;
-    for (list += value_length(list); *list; list += 1 + value_length(list + 1)) {
-        count++;
-    }
-    return count;
-}
-
-static const char *value_start(const char *list, int index)
-{
-    for (; index > 0; index--) {
-        list += value_length(list) + 1;
-    }
-    return list + strspn(list, " ");
-}
 
 // Past the limit it stops counting.
 static int count_instances(const tile_kernel *kernel, const tile_emit_options *options)

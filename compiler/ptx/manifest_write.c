@@ -42,6 +42,14 @@ static void write_step(text_buffer *out, const host_step *step)
     }
 }
 
+static void write_place(text_buffer *out, const char *word, const char *place)
+{
+    if (place) {
+        text_printf(out, " %s", word);
+        write_string(out, place);
+    }
+}
+
 static void write_footprint(text_buffer *out, int rank, const array_footprint *footprint)
 {
     text_printf(out, "%s%s%s%s", footprint->reads ? " reads" : "",
@@ -51,13 +59,21 @@ static void write_footprint(text_buffer *out, int rank, const array_footprint *f
         text_printf(out, " after 0x%" PRIx64 " 0x%" PRIx64, footprint->read_after,
                     footprint->out_of_step);
     }
+    if (footprint->in_doubt) {
+        text_printf(out, " doubt 0x%" PRIx64 " %d", footprint->in_doubt, footprint->in_step);
+    }
     for (int axis = 0; axis < rank; axis++) {
         const axis_owner *owner = &footprint->owners[axis];
         if (owner->grid_axes) {
             text_printf(out, " owned %d %u 0x%" PRIx64 "%s", axis, owner->grid_axes, owner->key,
                         owner->is_half ? " half" : "");
         }
+        if (owner->is_measured) {
+            text_printf(out, " measured %d %d", owner->length, owner->start);
+        }
     }
+    write_place(out, "at", footprint->widest_at);
+    write_place(out, "reread", footprint->reread_at);
 }
 
 static void write_param(text_buffer *out, const signature_param *param)
@@ -125,6 +141,12 @@ static void write_signature(text_buffer *out, const kernel_signature *kernel)
     text_printf(out, LINE "grid rank %d", kernel->grid_rank);
     for (int axis = 0; axis < kernel->grid_rank; axis++) {
         text_printf(out, " %d", kernel->grid[axis]);
+    }
+    if (kernel->proof_step_count) {
+        text_printf(out, " proves" LINE "steps %d", kernel->proof_step_count);
+    }
+    for (int i = 0; i < kernel->proof_step_count; i++) {
+        write_step(out, &kernel->proof_steps[i]);
     }
 }
 

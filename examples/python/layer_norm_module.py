@@ -12,6 +12,7 @@ layer_norm = tilec.torch.operator(
     "example::layer_norm",
     tilec.load(EXAMPLES / "layernorm.tile").layernorm,
     backward=tilec.load(EXAMPLES / "neural/layernorm_backward.tile").layernorm_backward,
+    detach=["mean", "rstd"],
 )
 
 

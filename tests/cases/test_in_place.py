@@ -12,6 +12,7 @@ def doubling(grid, body):
     return f"""
     fn tile(x, y, i, j) {{ store(y, [i, j], 2 * load(x, [i, j], [4, 8])); }}
     fn row(x, y, r) {{ store(y[r], [0], 2 * load(x[r], [0], [16])); }}
+    fn part(x, y, c) {{ store_at(y, [c], 2 * load_at(x, [c], [6])); }}
     kernel k(x: i32[M, N]) -> (y: i32[M, N]) grid({grid}) require(M <= max_value(i32)) {{
         let i, j, n = bid(0), bid(1), num_blocks(0);
         {body}
@@ -66,6 +67,25 @@ SAFE = {
         "for r in range(i as i32 * 4, min(i as i32 * 4 + 4, M as i32)) { row(x, y, r as i32); }",
     ),
     "a 32-bit inner loop": ("2", "for r in range(4) { row(x, y, i as i32 * 4 + r as i32); }"),
+    "rounds of the grid": ("3", "for k in range(cdiv(M, n)) { row(x, y, k * n + i); }"),
+    "split rounds": ("3", "for k in range(2) { let t = i + n * k; tile(x, y, t / 2, t % 2); }"),
+    "a run-time share": (
+        "3",
+        "let s = cdiv(M, n); for r in range(i * s, min((i + 1) * s, M)) { row(x, y, r); }",
+    ),
+    "a share, counted from 0": (
+        "3",
+        "for r in range(cdiv(M, n)) { row(x, y, i * cdiv(M, n) + r); }",
+    ),
+    "a share, counted by hand": (
+        "2",
+        "let mut r = i * (M / n); while r < (i + 1) * (M / n) { row(x, y, r); r += 1; }",
+    ),
+    "a share, sliced": (
+        "2",
+        """let s = M / n;
+        store(y[i * s : i * s + s], [0, 0], 2 * load(x[i * s : (i + 1) * s], [0, 0], [8, 16]));""",
+    ),
     "a part and the whole": (
         "2",
         "let z = 0 * x[i * 4 + 3, 0]; store(y, [i, 0], z + 2 * load(x, [i, 0], [4, 16]));",
@@ -95,6 +115,18 @@ RACY = {
     ),
     "too long a loop": ("2", "for r in range(i * 4, i * 4 + 5) { row(x, y, r); }"),
     "too long a slice": ("2", "row(x[i * 4 : i * 4 + 5], y[i * 4 : i * 4 + 5], 4);"),
+    "rounds of another count": ("3, 2", "for k in range(4) { row(x, y, k * num_blocks(1) + i); }"),
+    "half rounds": ("4", "for k in range(4) { row(x, y, k * n + 2 * i); }"),
+    "halves of two rounds": (
+        "2",
+        "for a in range(2) { for b in range(2) { tile(x, y, (a * n + i) / 2, (b * n + i) % 2); } }",
+    ),
+    "too long a share": (
+        "2",
+        "for r in range(i * (M / n), (i + 1) * (M / n) + 1) { row(x, y, r); }",
+    ),
+    "shares of two lengths": ("3", "for r in range(cdiv(M, n)) { row(x, y, i * (M / n) + r); }"),
+    "a share, backwards": ("2", "for r in range(i * (M / n), -1, -1) { row(x, y, r); }"),
     "a loaded index": ("8", "row(x, y, x[i, 0]);"),
     "a number that wraps": ("300", "row(x, y, i as u8);"),
     "an update": ("8", "atomic_add(y, [0, 0], x[i, 0]);"),
@@ -212,11 +244,21 @@ REREADS = {
         store_at(y[i], [min(c, 10)], load_at(x[i], [min(c, 10)], [6]));
     }""",
     "a short step": "for c in range(0, 16, 2) { store_at(y[i], [c], load_at(x[i], [c], [4])); }",
-    "a run-time step": "for c in range(0, 16, n) { store_at(y[i], [c], load_at(x[i], [c], [4])); }",
+    "a run-time step": "for c in range(0, 16, n - 3) { part(x[i], y[i], c); }",
     "a sum of counters": "for a in range(3) { for b in range(2) { y[i, a + b] = x[i, a + b]; } }",
     "half of a counter": "for c in range(16) { y[i, c / 2] = x[i, c / 2]; }",
     "a counter that waits": """let mut c = 0;
         for turn in range(9) { y[i, c] = x[i, c]; if turn % 2 == 0 { c += 1; } }""",
+    "a tail that starts early": """for c in range(N / 6) { part(x[i], y[i], 6 * c); }
+        part(x[i], y[i], N / 6 * 6 - 1);""",
+    "a tail after a ragged loop": """for c in range(0, N - 3, 6) { part(x[i], y[i], c); }
+        part(x[i], y[i], N - 3);""",
+    "a tail after a counter that waits": """let mut c = 0;
+        for turn in range(3) { part(x[i], y[i], c); if turn == 0 { c += 6; } }
+        part(x[i], y[i], c);""",
+    "a factor of 0": "for c in range(4) { y[i, c * (N - 16)] = x[i, c * (N - 16)]; }",
+    "a step of 0": "let mut c = 0; for turn in range(4) { y[i, c] = x[i, c]; c += N - 16; }",
+    "a tail, twice": "for turn in range(2) { part(x[i], y[i], N / 6 * 6); }",
     "the same row again": "for c in range(2) { row(x, y, i); }",
 }
 IN_STEP = {
@@ -231,6 +273,19 @@ IN_STEP = {
     "slices": """for c in range(0, 16, 4) {
         store(y[i, c : c + 4], [0], 2 * load(x[i, c : c + 4], [0], [8]));
     }""",
+    "a tail": """for c in range(N / 6) { store(y[i], [c], 2 * load(x[i], [c], [6])); }
+        store(y[i], [N / 6], 2 * load(x[i], [N / 6], [6]));""",
+    "a tail at a position": """let whole = N - N % 6;
+        for c in range(0, whole, 6) { part(x[i], y[i], c); }
+        if whole < N { part(x[i], y[i], whole); }""",
+    "a tail after a while": """let mut c = 0;
+        while c + 6 <= N { part(x[i], y[i], c); c += 6; }
+        part(x[i], y[i], c);""",
+    "a tail of elements": """let whole = (x[i, 0] as int % 2 + 1) * 6;
+        for c in range(0, whole, 6) { part(x[i], y[i], c); }
+        for c in range(whole, N) { y[i, c] = 2 * x[i, c]; }""",
+    "a factor of 1": "for c in range(N) { y[i, c * (N - 15)] = 2 * x[i, c * (N - 15)]; }",
+    "a long run-time step": "for c in range(0, N, n - 2) { part(x[i], y[i], c); }",
     "either branch": "if i < 3 { row(x, y, i); } else { row(x, y, i); }",
     "pairs": """for c in range(8) {
         y[i, 2 * c] = 2 * x[i, 2 * c];
@@ -268,3 +323,91 @@ def test_one_block_is_no_exception(device):
     assert_equal(x, expected)
     with pytest.raises(TileError, match="which a block might read after"):
         device.run(doubling("1", "for r in range(M) { row(x, y, r); }"), x, x.T)
+
+
+def flat(grid, body):
+    return f"""
+    fn cut(x, y, at, mask) {{ scatter(y, [at], 2 * gather(x, [at], mask), mask); }}
+    kernel k(x: i32[L], N: i32, P: i32) -> (y: i32[L]) grid({grid}) {{
+        let i, j, n, c = bid(0), bid(1), num_blocks(0), arange(16);
+        {body}
+    }}"""
+
+
+# Each doubles N elements of each of six rows, which start P apart.
+FLAT_ROWS = {
+    "a mask": ("6", "cut(x, y, i * P + c, c < N);"),
+    "32 bits": ("6", "let c = arange(16, i32); cut(x, y, i as i32 * P + c, c < N);"),
+    "a mask on the place": ("6", "let at = i * P + c; cut(x, y, at, at < i * P + N && at < L);"),
+    "a slice": (
+        "6",
+        "store(y[i * P : i * P + N], [0], 2 * load(x[i * P : i * P + N], [0], [16]));",
+    ),
+    "a view": (
+        "6",
+        "store(view(y, i * P, [N], [1]), [0], 2 * load(view(x, i * P, [N], [1]), [0], [16]));",
+    ),
+    "a loop": (
+        "6",
+        "for s in range(0, N, 4) { let c = s + arange(4); cut(x, y, i * P + c, c < N); }",
+    ),
+    "elements": ("6", "for s in range(N) { y[i * P + s] = 2 * x[i * P + s]; }"),
+    "two axes": ("6, 4", "let c = j * 4 + arange(4); cut(x, y, i * P + c, c < N);"),
+    "two rows": ("3", "cut(x, y, (i * 2 + arange(2))[:, none] * P + c, c < N);"),
+    "a loop over the grid": ("4", "for r in range(i, 6, n) { cut(x, y, r * P + c, c < N); }"),
+    "a run-time share": (
+        "2",
+        "for r in range(i * (6 / n), (i + 1) * (6 / n)) { cut(x, y, r * P + c, c < N); }",
+    ),
+    "one block": ("1", "for r in range(6) { cut(x, y, r * P + c, c < N); }"),
+}
+
+
+@pytest.mark.parametrize("name", FLAT_ROWS)
+def test_flat_rows_run_unless_they_meet(device, name):
+    source = flat(*FLAT_ROWS[name])
+    for length, pitch in (11, 11), (9, 11):
+        x = integers((6, pitch))
+        expected = x * np.where(np.arange(pitch) < length, 2, 1).astype(np.int32)
+        device.run(source, x.ravel(), length, pitch, x.ravel())
+        assert_equal(x, expected)
+    for length, pitch in (12, 11), (2, 0), (2, -1):
+        with pytest.raises(TileError, match="y: it overlaps x"):
+            device.run(source, x.ravel(), length, pitch, x.ravel())
+
+
+FLAT_RACES = {
+    "no mask": "cut(x, y, i * P + c, true);",
+    "a mask on the store": "scatter(y, [i * P + c], gather(x, [i * P + c]), c < N);",
+    "the mask's opposite": "cut(x, y, i * P + c, !(c < N));",
+    "either of two masks": "cut(x, y, i * P + c, c < N || c < 14);",
+    "a mask that takes its bound": "cut(x, y, i * P + c, c <= N);",
+    "a mask along another axis": "cut(x, y, i * P + c + 0 * c[:, none], c[:, none] < N);",
+    "a mask that wraps": "cut(x, y, i * P + c, c + 0x7ffffffffffffff8 < N);",
+    "a place that wraps": "cut(x, y, (i * P) as u8 as int + c, c < N);",
+    "two pitches": "scatter(y, [i * P + c], gather(x, [i * (P + 1) + c], c < N), c < N);",
+    "two starts": "scatter(y, [i * P + c], gather(x, [i * P + c + 1], c < N), c < N);",
+    "a second access": "cut(x, y, i * P + c, c < N); y[i * P - 1] = 0;",
+}
+
+
+@pytest.mark.parametrize("name", FLAT_RACES)
+def test_flat_races(device, name):
+    x = integers(330)
+    with pytest.raises(TileError, match=REFUSAL):
+        device.run(flat("30", FLAT_RACES[name]), x, 11, 11, x)
+
+
+def test_a_refusal_names_the_lines(device):
+    source = """#line 1 "folder/rows.tile"
+    kernel k(x: i32[N]) -> (y: i32[N]) grid(N) {{
+        let own = x[bid(0)];
+        y[bid(0)] = own;
+        let other = x[{}];
+        y[bid(0)] = other;
+    }}"""
+    x = integers(8)
+    with pytest.raises(TileError, match=r"another uses \(see rows.tile:3 and rows.tile:4\); give"):
+        device.run(source.format("0"), x, x)
+    with pytest.raises(TileError, match=r"overwritten it \(see rows.tile:4\); give"):
+        device.run(source.format("bid(0)"), x, x)

@@ -33,6 +33,22 @@ def test_the_caller_overrides_a_rule_and_later_ones_follow(device):
     assert device.run(SUMS, x, W="2 * N")[1].tolist() == [40, 6]
 
 
+@pytest.mark.parametrize(
+    "rule", ["next_pow2(N)", "max(4, next_pow2(N))", "cdiv(N, 8) * 8", "8 * cdiv(N, 8)"]
+)
+def test_a_value_in_place_of_a_rule_covers_as_much(device, rule):
+    source, x = SUMS.replace("next_pow2(N)", rule), integers((7, 20))
+    assert_equal(device.run(source, x, W=20)[0], x.sum(1, dtype=np.int32))
+    for width in 19, "N / 2":
+        with pytest.raises(TileError, match="W >= N, as its default is .* N = 20"):
+            device.run(source, x, W=width)
+
+
+def test_a_rule_with_a_cap_covers_nothing(device):
+    source = SUMS.replace("next_pow2(N)", "min(next_pow2(N), 64)")
+    assert device.run(source, integers((7, 20)), W=8)[1].tolist() == [8, 32]
+
+
 def test_a_rule_shapes_a_result_unless_one_is_given(device):
     x = integers(250)
     assert device.run(PARTS, x).tolist() == [x[:100].sum(), x[100:200].sum(), x[200:].sum()]

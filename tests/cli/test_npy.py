@@ -58,14 +58,14 @@ NARROW = {
 def test_every_value_that_ml_dtypes_writes(tilec, name):
     size = np.dtype(NARROW[name]).itemsize
     array = np.arange(256**size, dtype=f"u{size}").view(NARROW[name]).reshape(16, -1).T
-    tilec(*arguments_for(saved(array), 2), *[f"T={name}"] * (name == "f8e4m3"))
+    tilec(*arguments_for(saved(array), 2), *["--e4m3fn"] * (name == "f8e4m3"))
     np.testing.assert_array_equal(np.load("out.npy"), array.astype(np.float32))
 
 
-@pytest.mark.parametrize("given", [[], ["T=f8e5m2"], ["T=u8"], ["T=bf16"]])
+@pytest.mark.parametrize("given", [[], ["T=f8e4m3"], ["T=f8e5m2"], ["T=u8"], ["T=bf16"]])
 def test_bytes_of_no_named_type_are_not_guessed(tilec, given):
-    content = saved(np.ones(4, ml_dtypes.float8_e4m3fn))
-    assert content.startswith(saved(np.ones(4, ml_dtypes.int4))[:-4])
+    content = saved(np.ones(4, ml_dtypes.float8_e4m3fnuz))
+    assert content.startswith(saved(np.ones(4, ml_dtypes.float8_e4m3fn))[:-4])
     assert "a type that it does not name" in tilec.refusal(*arguments_for(content, 1), *given)
 
 

@@ -48,6 +48,11 @@ def test_an_empty_grid_hides_no_compile_error(command, verb):
     assert not records()
 
 
+def test_a_comma_in_parentheses_is_part_of_a_value(command):
+    text = command("tune", "axpy.tile", "N=1000", "--try", "TILE=min(64, 96), 32").stdout
+    assert text.count(" us ") == 3 and "dropped" not in text
+
+
 def test_a_candidate_that_does_nothing_is_dropped(command):
     tune = ["tune", "axpy.tile", "N=1000", "alpha=0", "--try"]
     assert "dropped  TILE=0: axpy.tile:6:" in command(*tune, "TILE=0,64").stdout

@@ -190,6 +190,8 @@ def trace_with_numbers(target):
     for function in functions:
         with pytest.raises(tilec.UnsupportedError, match="would record (M|by) as a constant"):
             torch.jit.trace(function, four)
+    with pytest.warns(torch.jit.TracerWarning, match="treated as a constant"):
+        torch.jit.trace(lambda x: real(x, x.sum().item()), four)
     assert torch.jit.trace(lambda x: first(real(x, 3.0), 5), four)(six).tolist() == [6] * 5
 
 

@@ -111,8 +111,9 @@ def test_gradients_match_those_of_jax(target):
             np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-4)
     narrow = gradients(ours)(*(value.astype("bfloat16") for value in values))
     assert [each.dtype for each in narrow] == [DTYPES["bf16"]] * 3
-    # No backward kernel takes the gradient of `mean`.
-    assert not jax.grad(lambda x: ours(x, *values[1:])[1].sum())(values[0]).any()
+    with pytest.raises(tilec.UnsupportedError, match="reached the result mean, but no backward"):
+        jax.grad(lambda x: jax.jit(ours)(x, *values[1:])[1].sum())(values[0])
+    jax.grad(lambda x: jax.jit(ours)(x, *values[1:])[0].sum())(values[0])
 
 
 @on_host

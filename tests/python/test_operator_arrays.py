@@ -51,6 +51,10 @@ def test_results_and_gradients(target, in_python):
         for function in scale, traced:
             y, total = function(x, *optional)
             torch.testing.assert_close((y, total, torch.autograd.grad(y, leaves, dy)), wanted)
+    mixed = compiled(torch, device, lambda x: sum(each.sum() for each in scale(x)))
+    for function in scale, traced, lambda x: [mixed(x)]:
+        with pytest.raises(tilec.UnsupportedError, match="reached the result total, but no back"):
+            sum(each.sum() for each in function(x)).backward()
 
 
 def test_the_leading_axes_stay_symbolic(target):

@@ -104,7 +104,7 @@ def test_a_backward_pass_in_python(target):
     x, w = (torch.randn(shape, device=device, requires_grad=True) for shape in [(3, 4), (4,)])
     dy = torch.randn(3, 4, device=device)
     for backward in in_order, by_name:
-        operator = tilec.torch.operator("test::python", product, backward=backward)
+        operator = tilec.torch.operator("test::python", product, backward=backward, detach=["top"])
         assert [each.requires_grad for each in operator(x, w)] == [True, False]
         for function in operator, compiled(torch, device, operator, dynamic=True):
             for by in [], [3.0]:
@@ -112,6 +112,9 @@ def test_a_backward_pass_in_python(target):
                 found = torch.autograd.grad(function(x, w, *by)[0], (x, w), dy)
                 torch.testing.assert_close(found, expected)
     torch.library.opcheck(operator, (x, w))
+
+    with pytest.raises(tilec.ArgumentError, match="detach: x is not a result"):
+        tilec.torch.operator("test::python", product, backward=in_order, detach=["x"])
 
     # A gradient may be what the function was given, or None for zeros.
     operator = tilec.torch.operator("test::python", product, backward=lambda dy: (dy, None))
@@ -213,7 +216,9 @@ def test_an_operator_keeps_its_kernel_when_its_name_passes_on(target):
 def test_leading_axes_and_optional_arrays(target):
     torch, device = setting(target)
     module, bias = tilec.compile(FACTOR), torch.arange(4.0, device=device)
-    operator = tilec.torch.operator("test::axes", module.k.specialize(S=3), backward=module.back)
+    operator = tilec.torch.operator(
+        "test::axes", module.k.specialize(S=3), backward=module.back, detach="w"
+    )
 
     def model(x, *more):
         y, w = operator(x, *more)

@@ -142,6 +142,12 @@ class Backward:
     def differentiates(self, result: str) -> bool:
         return not self.taken.isdisjoint(gradient_names(result))
 
+    def refusal(self, result: str) -> str:
+        return (
+            f"{self.forward.title}: a gradient has reached the result {result}, but no backward"
+            f" step takes {' or '.join(gradient_names(result))}: add that, or detach the result"
+        )
+
     def kept(self, values: Mapping[str, Any], instance: Callable[[], Kernel]) -> dict[str, Any]:
         """What the steps take of the forward call's arguments and results, with its defaults."""
         values = dict.fromkeys(self.forward.names) | dict(values)

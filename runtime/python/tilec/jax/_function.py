@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from tilec._backward import Backward, Interface, Steps
-from tilec._errors import ArgumentError
+from tilec._errors import ArgumentError, UnsupportedError
 from tilec._kernel import Kernel
 from tilec.jax._call import Call, is_float
 
@@ -48,9 +48,7 @@ class Function:
         numbers = {name: x for name, _, x in known}
         if self._backward is None:
             return self._forward(arrays, numbers)
-        made = self._with_gradient(self._backward, arrays, numbers)
-        differentiates = self._backward.differentiates
-        return {n: x if differentiates(n) else jax.lax.stop_gradient(x) for n, x in made.items()}
+        return dict(self._with_gradient(self._backward, arrays, numbers))
 
     def _with_gradient(
         self, backward: Backward, arrays: dict[str, Any], numbers: dict[str, Any]
@@ -69,6 +67,10 @@ class Function:
 
         def differentiate(saved: Any, gradients: dict[str, Any]) -> Any:
             kept, wanted = saved
+            for name, gradient in gradients.items():
+                is_reached = not isinstance(gradient, SymbolicZero) and is_float(gradient)
+                if is_reached and not backward.differentiates(name):
+                    raise UnsupportedError(backward.refusal(name))
             given = backward.given(constants | kept, [dense(gradients[n]) for n in forward.results])
             found = zip(wanted, backward.run(given, self._launch, wanted), strict=True)
             return (dict.fromkeys(forms) | {n: self._fitted(n, x, *forms[n]) for n, x in found},)

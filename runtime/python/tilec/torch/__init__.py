@@ -6,12 +6,13 @@ y, mean, rstd = layer_norm(x, w, b)
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
 from tilec._backward import Steps
+from tilec._errors import ArgumentError
 from tilec._kernel import Kernel
 from tilec.torch._autocast import Autocast
 from tilec.torch._gradient import Gradient
@@ -23,7 +24,12 @@ _registered: dict[str, Any] = {}
 
 
 def operator(
-    name: str, kernel: Kernel, *, backward: Steps = (), autocast: torch.dtype | bool | None = None
+    name: str,
+    kernel: Kernel,
+    *,
+    backward: Steps = (),
+    autocast: torch.dtype | bool | None = None,
+    detach: Iterable[str] = (),
 ) -> Any:
     """Registers `kernel` as the operator `name`, "namespace::name", and returns that.
 
@@ -34,8 +40,8 @@ def operator(
     matched by name: `x` receives the forward call's argument or result `x`, or an earlier step's
     result, and `dy` or `grad_y` receives the gradient of the result `y`. A result named `dx` or
     `grad_x` is the gradient of the input `x`. A function returns its results as a dict, or else the
-    gradients of the arrays in their order. A result whose gradient no step takes is not
-    differentiable.
+    gradients of the arrays in their order. A backward pass raises if it reaches a result whose
+    gradient no step takes, unless `detach` names that result, which makes it a constant.
 
     Under `torch.autocast`, arrays of one type parameter take the widest of their types.
     `autocast=True` gives them the region's type instead, a type gives them that, and False leaves
@@ -43,7 +49,7 @@ def operator(
 
     If the name is in use, it passes to the new operator, and the earlier object keeps its kernel.
     """
-    recipe = kernel, backward, autocast
+    recipe = kernel, backward, autocast, (detach,) if isinstance(detach, str) else tuple(detach)
     earlier = _registered.get(name)
     if earlier is not None and _identity(*earlier.recipe) == _identity(*recipe):
         return earlier
@@ -56,21 +62,33 @@ def operator(
     return _registered[name]
 
 
-def _identity(kernel: Kernel, backward: Steps, autocast: Any) -> object:
+def _identity(kernel: Kernel, backward: Steps, *options: Any) -> object:
     steps = backward if isinstance(backward, list | tuple) else [backward]
     return [
         each._recipe if isinstance(each, Kernel) else each for each in (kernel, *steps)
-    ], autocast
+    ], options
 
 
-def _prepare(name: str, kernel: Kernel, backward: Steps, autocast: Any) -> Callable[[bool], Any]:
+def _prepare(
+    name: str, kernel: Kernel, backward: Steps, autocast: Any, detach: tuple[str, ...]
+) -> Callable[[bool], Any]:
     """Checks an operator, and gives what registers it: under its name if `is_named`."""
     forward = Operator(kernel)
     casting = Autocast(forward, autocast)
-    gradient = Gradient(forward, backward) if backward else None
+    gradient = Gradient(forward, backward, detach) if backward else None
+    for result in detach:
+        if not gradient or result not in forward.results:
+            raise ArgumentError(
+                f"detach: {result} is not a result of an operator with a backward pass"
+            )
 
     def register(is_named: bool) -> Any:
-        meaning = [kernel._definition(), autocast, gradient and gradient.register_steps(name)]
+        meaning = [
+            kernel._definition(),
+            autocast,
+            detach,
+            gradient and gradient.register_steps(name),
+        ]
         digest = hashlib.sha256(repr(meaning).encode()).hexdigest()[:32]
         definition = forward.register(name if is_named else unused_name(f"{name}_{digest}"))
         if is_named:
@@ -78,7 +96,7 @@ def _prepare(name: str, kernel: Kernel, backward: Steps, autocast: Any) -> Calla
         casting.register(definition)
         if gradient is not None:
             definition.register_autograd(gradient.differentiate, setup_context=gradient.save)
-        definition.recipe = kernel, backward, autocast
+        definition.recipe = kernel, backward, autocast, detach
         definition.pickled = _unpickle, (name, *definition.recipe)
         return definition
 
@@ -90,9 +108,11 @@ def schema(kernel: Kernel) -> str:
     return Operator(kernel).schema()
 
 
-def _unpickle(name: str, kernel: Kernel, backward: Steps, autocast: Any) -> Any:
+def _unpickle(
+    name: str, kernel: Kernel, backward: Steps, autocast: Any, detach: tuple[str, ...]
+) -> Any:
     """It takes the name from no other operator."""
-    recipe = kernel, backward, autocast
+    recipe = kernel, backward, autocast, detach
     if name in _registered and _identity(*_registered[name].recipe) != _identity(*recipe):
         return _prepare(name, *recipe)(False)
-    return operator(name, kernel, backward=backward, autocast=autocast)
+    return operator(name, kernel, backward=backward, autocast=autocast, detach=detach)

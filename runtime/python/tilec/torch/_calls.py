@@ -16,6 +16,7 @@ from tilec._launches import unviewed
 from tilec._origin import Origin
 from tilec.torch import _opaque
 from tilec.torch._forms import Form, as_constant, forms_of, is_whole, leaf_kinds, rebuild
+from tilec.torch._gradient import refuse_gradients
 from tilec.torch._operator import call_apart
 from tilec.torch._shapes import fake_results
 
@@ -171,16 +172,3 @@ class LateRefusal(_tensors.NoGradient):
         zeros = (zero.to(device, dtype).expand(shape) for shape, dtype, device in ctx.forms)
         needs = zip(zeros, ctx.needs_input_grad[2:], strict=True)
         return None, None, *(x if is_needed else None for x, is_needed in needs)
-
-
-@torch.library.custom_op(  # type: ignore[untyped-decorator]
-    "tilec::refuse_gradients", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
-)
-def refuse_gradients(message: str, gradients: list[torch.Tensor]) -> torch.Tensor:
-    """A compiled backward pass runs whole, with zeros for the outputs that were not used."""
-    if any(each.any() for each in gradients):
-        raise UnsupportedError(message)
-    return gradients[0].new_zeros(())
-
-
-refuse_gradients.register_fake(lambda message, gradients: gradients[0].new_empty(()))

@@ -8,14 +8,14 @@ from torch._subclasses.fake_tensor import is_fake
 
 from tilec._backward import Backward, Interface, Steps, as_tuple
 from tilec._dtypes import foreign_name
-from tilec._errors import ArgumentError
+from tilec._errors import ArgumentError, UnsupportedError
 from tilec.torch._operator import Operator, unused_name
 from tilec.torch._shapes import instance_for
 
 
 class Gradient:
-    def __init__(self, forward: Operator, steps: Steps) -> None:
-        self.forward, self.backward = forward, Backward(forward, steps)
+    def __init__(self, forward: Operator, steps: Steps, detached: Sequence[str]) -> None:
+        self.forward, self.backward, self.detached = forward, Backward(forward, steps), detached
         self.operators = {step: Operator(step.kernel) for step in self.backward.kernels}
         self.definitions: dict[Interface, Any] = {}
         self.sealed: Sealed | None = None
@@ -40,18 +40,32 @@ class Gradient:
         ctx.save_for_backward(*(kept.pop(name) for name in ctx.tensor_names))
         ctx.scalars = kept
         ctx.forms = {n: (x.shape, x.dtype) for n, x in arguments.items() if torch.is_tensor(x)}
-        ctx.mark_non_differentiable(
-            *(x for name, x in results.items() if not self.backward.differentiates(name))
-        )
+        ctx.mark_non_differentiable(*(results[name] for name in self.detached))
+        ctx.result_forms = [(x.shape, x.dtype) for x in results.values()]
+        ctx.set_materialize_grads(False)  # to see which results a gradient reaches
 
     def differentiate(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         kept = ctx.scalars | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
         needs = self.forward.by_name(ctx.needs_input_grad)
         wanted = {name: ctx.forms[name] for name, is_needed in needs.items() if is_needed}
-        if self.sealed and is_fake(gradients[0]):
-            found = self.sealed(kept, gradients, wanted)
+        like = next((each for each in gradients if each is not None), None)
+        if like is None:
+            return (None,) * len(needs)
+        given, guards = [], []
+        results = zip(self.forward.results, gradients, ctx.result_forms, strict=True)
+        for name, gradient, (shape, dtype) in results:
+            is_taken = self.backward.differentiates(name)
+            if gradient is None:  # anything may stand for one that no step takes
+                gradient = like.new_zeros(shape, dtype=dtype) if is_taken else like
+            elif not is_taken:
+                guards.append(refuse_gradients(self.backward.refusal(name), [gradient.detach()]))
+            given.append(gradient)
+        if self.sealed and is_fake(like):
+            found = self.sealed(kept, given, wanted)
         else:
-            found = self.run(kept, gradients, list(wanted))
+            found = self.run(kept, given, list(wanted))
+        for zero in guards:  # a compiled graph keeps only what it uses
+            found = [x if x is None else x + zero.to(x.dtype) for x in found]
         return tuple(map(dict(zip(wanted, found, strict=True)).get, needs))
 
     def run(
@@ -129,3 +143,16 @@ class Sealed:
                 f"{self.gradient.forward.title}: {name} has the shape {list(shape)}, but its"
                 f" gradient has {list(gradient.shape)}"
             ) from None
+
+
+@torch.library.custom_op(  # type: ignore[untyped-decorator]
+    "tilec::refuse_gradients", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
+def refuse_gradients(message: str, gradients: list[torch.Tensor]) -> torch.Tensor:
+    """A compiled backward pass runs whole, with zeros for the outputs that were not used."""
+    if any(each.any() for each in gradients):
+        raise UnsupportedError(message)
+    return gradients[0].new_zeros(())
+
+
+refuse_gradients.register_fake(lambda message, gradients: gradients[0].new_empty(()))

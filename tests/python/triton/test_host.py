@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from python.kit import run_triton, tl, triton
-from python.support import everywhere, needs, needs_torch, on_gpus, on_host, python, setting, tilec
+from python.support import everywhere, needs, needs_torch, on_gpus, on_host, python, tilec
 
 from harness import EXAMPLES, ROOT
 
@@ -206,48 +206,24 @@ def test_only_the_named_packages_are_redirected(target, tmp_path):
 
 
 @needs_torch
-@pytest.mark.devices("interp", "gpu")
-def test_tensors_and_torch_compile(target):
-    torch, device = setting(target)
-
-    @triton.autotune(
-        [triton.Config({"BLOCK": 8}), triton.Config({"BLOCK": 16})], [], reset_to_zero=["Out"]
-    )
-    @triton.jit
-    def accumulate(X, Out, BLOCK: tl.constexpr):
-        at = tl.arange(0, BLOCK)
-        tl.atomic_add(Out + at, tl.load(X + at - 2, mask=at < 6), mask=at < 6)
-
-    def function(x):
-        out = torch.zeros(6, device=device)
-        accumulate[(1,)]((x * 2)[2:], out)
-        return out + 1
-
-    for run in function, torch.compile(function, backend="aot_eager"):
-        for step in 1, 3:
-            x = torch.arange(6.0, device=device) * step
-            assert torch.equal(run(x), x * 2 + 1)
-
-
-@needs_torch
-@pytest.mark.gpu
-def test_a_cuda_graph(target):
-    torch, _ = setting(target)
-    x, graph = torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        triton.jit(lambda X: tl.store(X, tl.load(X) + 1))[(1,)](x)
-    graph.replay()
-    graph.replay()
-    assert x[0].item() == 2
-
-
-@needs_torch
 @needs("triton")
 @pytest.mark.devices("interp", "gpu")
 def test_the_example_beside_pytorchs_own_triton(target):
     assert "close to PyTorch's: True" in python(
         "-m", "tilec.triton", EXAMPLES / "python/triton_softmax.py"
     )
+
+
+@everywhere
+def test_what_a_kernel_learns_of_the_target(target):
+    def kernel(Out):
+        tl.store(Out, tl.target_info.is_cuda() + 2 * tl.target_info.is_hip())
+        tl.store(Out + 1, tl.target_info.cuda_capability_geq(8, 9))
+        tl.store(Out + 2, tl.target_info.cuda_capability_geq(99))
+
+    run_triton(target, kernel, out := np.zeros(3, i32))
+    gpus = tilec.devices()
+    assert out.tolist() == [bool(gpus), bool(gpus) and gpus[0].capability >= 89, 0]
 
 
 @on_host

@@ -55,6 +55,7 @@ class Config:
 class Heuristics(KernelInterface):
     def __init__(self, fn: Any, arg_names: list[str], values: Mapping[str, Hook]) -> None:
         self.fn, self.arg_names, self.values = fn, arg_names, values
+        self._enrol()
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         known = dict(zip(self.arg_names, args, strict=False)) | kwargs
@@ -102,6 +103,7 @@ class Autotuner(KernelInterface):
         self.base_fn = fn
         while hasattr(self.base_fn, "fn"):
             self.base_fn = self.base_fn.fn
+        self._enrol()
 
     def _save(self, named: dict[str, Any], reset_only: bool = False) -> None:
         for name in self.reset_to_zero:

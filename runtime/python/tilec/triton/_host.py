@@ -11,7 +11,11 @@ REGISTERS_FOR_A_BLOCK = 65536  # on every GPU that tilec supports
 
 
 def next_power_of_2(n: Any) -> int:
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    """By comparisons, so that one graph of torch.compile serves all sizes with that result."""
+    power = 1
+    while power < n:
+        power *= 2
+    return power if n > 0 else 0
 
 
 def set_allocator(allocator: Any) -> None:

@@ -2,13 +2,15 @@
 
 import functools
 import inspect
+import itertools
 import os
 import re
 import sys
 import textwrap
 import types
-from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+import weakref
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from typing import Any, ClassVar, NoReturn
 
 from tilec import _hooks, _native
 from tilec._arrays import ArraySpec, Span, all_memory
@@ -36,8 +38,20 @@ class KernelInterface:
     """`kernel[grid](...)` launches it."""
 
     run: Callable[..., Any]
+    # torch.compile's graphs can hold no object, so they know a kernel by a token.
+    _alive: ClassVar[MutableMapping[str, Any]] = weakref.WeakValueDictionary()
+    _numbers: ClassVar[Iterator[int]] = itertools.count()
+
+    def _enrol(self) -> None:
+        self._token = str(next(self._numbers))
+        self._alive[self._token] = self
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        torch = sys.modules.get("torch")
+        if torch and torch.compiler.is_dynamo_compiling():
+            from tilec.triton._graph import launch
+
+            return functools.partial(launch, self, grid)
         return functools.partial(self.run, grid=grid, warmup=False)
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
@@ -146,11 +160,14 @@ class JITFunction(KernelInterface, Launcher):
         ]
         self.arg_names = [each.name for each in self.params]
         self.constexprs = [each.num for each in self.params if each.is_constexpr]
+        self._variables = tuple(each.name for each in self.params if not each.is_constexpr)
+        self._defaults = {each.name: each.default for each in self.params if each.has_default}
         self.debug = bool(debug) or os.environ.get("TRITON_DEBUG", "0") not in ("", "0")
         self.pre_run_hooks: list[Callable[..., Any]] = []
         # After the kernel's own arguments come its `debug` and the warps that tuning has chosen.
         super().__init__(fn, (*(each.spec() for each in self.params), CONSTANT, CONSTANT))
         functools.update_wrapper(self, fn)
+        self._enrol()
 
     @functools.cached_property
     def _bind(self) -> Callable[..., Any]:
@@ -194,7 +211,7 @@ class JITFunction(KernelInterface, Launcher):
             return self._time(source, passed, grid, None, timer_) if is_on_gpu else None
         return _native.launch(None, grid, self, (*values, debug, warps_))
 
-    # torch.compile leaves a launch to run as it is.
+    # torch.compile leaves a launch that no graph can hold to run as it is.
     run._torchdynamo_disable = True  # type: ignore[attr-defined]
 
     _unpack = staticmethod(_arguments.unpack)

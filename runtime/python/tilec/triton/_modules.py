@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from tilec._frontend import errors
-from tilec.triton import _autotune, _control, _host, _jit, language, libdevice, math
+from tilec.triton import _autotune, _control, _host, _jit, _target, language, libdevice, math
 
 OF_THE_BACK_END = "for the compiler chooses the threads"
 
@@ -44,6 +44,7 @@ PATHS: dict[str, ModuleType | dict[str, Any]] = {
     "language.standard": language,
     "language.random": language,
     "language.math": math,
+    "language.target_info": _target,
     "language.extra": {},
     "language.extra.libdevice": libdevice,
     "language.extra.cuda": CUDA,

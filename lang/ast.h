@@ -118,12 +118,13 @@ typedef struct ast_item {
     const symbol *name;
     source_span span; // of the name
     struct ast_module *module;
-    ast_node *attributes; // CALLs
-    ast_node *constants;  // NAMEDs
-    ast_node *params;     // NAMEDs for a function, else PARAMs
-    ast_node *results;    // PARAMs; an extern's has no name
-    ast_node *clauses;    // CALLs of grid and require
-    ast_node *body;       // a BLOCK, a constant's value, or an import's STRING
+    ast_node *attributes;              // CALLs
+    ast_node *constants;               // NAMEDs
+    ast_node *params;                  // NAMEDs for a function, else PARAMs
+    ast_node *results;                 // PARAMs; an extern's has no name
+    ast_node *clauses;                 // CALLs of grid and require
+    ast_node *body;                    // a BLOCK, a constant's value, or an import's STRING
+    const struct ast_module *imported; // NULL if that failed
 } ast_item;
 
 typedef struct ast_module {

@@ -69,6 +69,7 @@ typedef struct compilation {
     int diagnostic_count;
     int omitted_count;
     bool latest_dropped;
+    struct observer *observer; // of the checker; NULL but for an editor
 } compilation;
 
 // NULL if memory is out.

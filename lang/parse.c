@@ -103,6 +103,20 @@ static int read_file(const loader *load, const char *path, text_buffer *text)
     return failure;
 }
 
+static bool read_unsaved(const loader *load, const struct stat *wanted, text_buffer *text)
+{
+    for (int i = 0; i < load->options->unsaved_count; i++) {
+        const unsaved_file *file = &load->options->unsaved[i];
+        struct stat status;
+        if (stat(file->path, &status) == 0 && status.st_dev == wanted->st_dev &&
+            status.st_ino == wanted->st_ino) {
+            text_append(text, file->text, strlen(file->text));
+            return true;
+        }
+    }
+    return false;
+}
+
 static void load_imports(loader *load, ast_module *module);
 
 static const ast_module *load_file(loader *load, const char *path, source_span cause)
@@ -124,7 +138,9 @@ static const ast_module *load_file(loader *load, const char *path, source_span c
         return known->module;
     }
     text_buffer text = {.memory = &context->memory};
-    failure = failure ? failure : read_file(load, path, &text);
+    if (!failure && !read_unsaved(load, &status, &text)) {
+        failure = read_file(load, path, &text);
+    }
     if (failure) {
         report_error(context, cause, "cannot read %s: %s", path, strerror(failure));
         return NULL;
@@ -171,7 +187,7 @@ static const char *find_import(const loader *load, const ast_item *import)
 static void load_imports(loader *load, ast_module *module)
 {
     for (int i = 0; module && i < module->item_count; i++) {
-        const ast_item *item = module->items[i];
+        ast_item *item = module->items[i];
         if (item->kind != ITEM_IMPORT || load->context->omitted_count) {
             continue;
         }
@@ -182,17 +198,17 @@ static void load_imports(loader *load, ast_module *module)
         }
         const char *path = find_import(load, item);
         load->depth++;
-        const ast_module *imported = path ? load_file(load, path, item->span) : NULL;
+        item->imported = path ? load_file(load, path, item->span) : NULL;
         load->depth--;
-        if (imported) {
-            ARENA_PUSH(&load->context->memory, module->imports, module->import_count, imported);
+        if (item->imported) {
+            ARENA_PUSH(&load->context->memory, module->imports, module->import_count,
+                       item->imported);
         }
     }
 }
 
-const ast_program *parse_program(compilation *context, const parse_options *options)
+const ast_program *parse_what_is_sound(compilation *context, const parse_options *options)
 {
-    int errors_before = context->error_count;
     size_t bytes_before = context->memory.bytes;
     loader load = {context, options, .program = ARENA_NEW(&context->memory, ast_program, 1)};
     load.program->symbols = ARENA_NEW(&context->memory, symbol_table, 1);
@@ -207,7 +223,14 @@ const ast_program *parse_program(compilation *context, const parse_options *opti
     parse_module(&load, source_add(context, "<std>", SOURCE_LIBRARY, (const char *)lang_std_source,
                                    lang_std_source_size));
     load.program->bytes = context->memory.bytes - bytes_before;
-    return context->error_count == errors_before ? load.program : NULL;
+    return load.program;
+}
+
+const ast_program *parse_program(compilation *context, const parse_options *options)
+{
+    int errors_before = context->error_count;
+    const ast_program *program = parse_what_is_sound(context, options);
+    return context->error_count == errors_before ? program : NULL;
 }
 
 const ast_node *parse_value(compilation *context, const ast_program *program, const char *name,

@@ -1,5 +1,5 @@
 // Evaluating expressions, and demanding values of a kind.
-#include "compiler/check/checker.h"
+#include "compiler/check/observer.h"
 
 #define MAX_LIST_LEAVES 65536
 
@@ -80,6 +80,7 @@ value evaluate_results(checker *check, const ast_node *node)
     value result = evaluate_kind(check, node);
     ascend(check);
     result.span = node->span;
+    observe(check, NULL, node->span, result);
     return result;
 }
 

@@ -32,6 +32,10 @@ typedef struct name_table {
     int search_count;
 } name_table;
 
+// Each ends in NULL.
+extern const builtin *const builtin_tables[];
+extern const char *const predefined_constants[];
+
 name_entry *entry_of(checker *check, const symbol *name);
 bool is_in_program(const checker *check, const symbol *name);
 

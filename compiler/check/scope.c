@@ -5,12 +5,12 @@
 #include <math.h>
 #include <string.h>
 
-static const builtin *const builtin_tables[] = {
+const builtin *const builtin_tables[] = {
     math_builtins, shape_builtins,  access_builtins,  reduce_builtins, dot_builtins, debug_builtins,
     mode_builtins, device_builtins, strided_builtins, rule_builtins,   NULL,
 };
 
-static const char *const predefined_constants[] = {"true", "false", "inf", "nan", "none", "int"};
+const char *const predefined_constants[] = {"true", "false", "inf", "nan", "none", "int", NULL};
 
 program_scope *scope_new(compilation *context, const ast_program *program)
 {
@@ -152,8 +152,7 @@ static void suggest_name(checker *check, const char *name, bool is_called)
     for (int type = 0; !is_called && type < DTYPE_COUNT; type++) {
         suggestion_consider(&nearest, dtype_name(type));
     }
-    size_t constant_count = sizeof predefined_constants / sizeof *predefined_constants;
-    for (size_t i = 0; !is_called && i < constant_count; i++) {
+    for (int i = 0; !is_called && predefined_constants[i]; i++) {
         suggestion_consider(&nearest, predefined_constants[i]);
     }
     for (const builtin *const *table = builtin_tables; *table; table++) {

@@ -1,6 +1,7 @@
 // The stack of variables and frames. Each name knows its innermost variable, so none is searched
 // for.
 #include "compiler/check/names.h"
+#include "compiler/check/observer.h"
 
 #include <string.h>
 
@@ -69,6 +70,7 @@ int variable_declare(checker *check, const symbol *name, source_span span, value
         name_entry *entry = entry_of(check, name);
         declared.shadowed = entry->innermost;
         entry->innermost = index;
+        observe(check, name, span, content);
     }
     if (content.kind == VALUE_FUNCTION) {
         declared.callable = index;

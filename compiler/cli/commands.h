@@ -28,5 +28,6 @@ tile_status command_run(invocation *call);
 tile_status command_bench(invocation *call);
 tile_status command_tune(invocation *call);
 tile_status command_explain(invocation *call);
+tile_status command_query(void);
 
 #endif

@@ -15,6 +15,8 @@ static tile_status perform(invocation *call)
     case COMMAND_VERSION:
         printf("tilec %s\n", tile_version());
         return TILE_OK;
+    case COMMAND_QUERY:
+        return command_query();
     case COMMAND_CHECK:
         return command_check(call);
     case COMMAND_RUN:

@@ -364,6 +364,9 @@ static tile_status read_words(pool *memory, char **words, cli_options *options)
         } else if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) {
             options->command = COMMAND_HELP;
             return TILE_OK;
+        } else if (strcmp(*words, "--query") == 0) {
+            options->command = COMMAND_QUERY;
+            return TILE_OK;
         } else if (strcmp(*words, "--version") == 0) {
             options->command = COMMAND_VERSION;
             return TILE_OK;

@@ -13,6 +13,7 @@ typedef enum {
     COMMAND_BENCH,
     COMMAND_TUNE,
     COMMAND_EXPLAIN,
+    COMMAND_QUERY,
     COMMAND_HELP,
     COMMAND_VERSION
 } cli_command;

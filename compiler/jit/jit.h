@@ -121,6 +121,8 @@ static inline jit_kernel *jit_generic_of(const tile_kernel *kernel)
 
 // ---- module.c ----
 
+tile_status jit_compile_source(parse_options source, const tile_compile_options *given,
+                               tile_module **result);
 // Whether the module is from source. If not, sets a message that `action` needs one.
 tile_status jit_require_source(const tile_module *module, const char *action);
 
@@ -142,6 +144,8 @@ tile_status jit_conclude(jit_module *module, compilation *context, bool succeede
 // Gives one of them to a handler.
 void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_handler *handler,
                  void *user);
+// For a handler: all of what it was given, with spans and notes.
+const diagnostic *jit_diagnostic_of(const tile_diagnostic *delivered);
 
 // ---- kernel.c ----
 

@@ -35,6 +35,16 @@ static bool is_new_warning(jit_module *module, const diagnostic *warning)
     return !seen;
 }
 
+typedef struct {
+    tile_diagnostic shown;
+    const diagnostic *whole;
+} delivery;
+
+const diagnostic *jit_diagnostic_of(const tile_diagnostic *delivered)
+{
+    return ((const delivery *)delivered)->whole;
+}
+
 void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_handler *handler,
                  void *user)
 {
@@ -46,7 +56,7 @@ void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_h
         .omitted_count = index == context->diagnostic_count - 1 ? context->omitted_count : 0,
     };
     source_place place = source_locate(&one, one.diagnostics->span);
-    tile_diagnostic delivered = {
+    tile_diagnostic shown = {
         .severity = one.diagnostics->is_error ? TILE_SEVERITY_ERROR : TILE_SEVERITY_WARNING,
         .file = place.file,
         .line = place.line,
@@ -54,7 +64,8 @@ void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_h
         .message = one.diagnostics->text,
         .text = diagnostics_render(&one, 0, colour),
     };
-    handler(&delivered, user);
+    delivery delivered = {shown, one.diagnostics};
+    handler(&delivered.shown, user);
     arena_free(&one.memory);
 }
 

@@ -188,8 +188,8 @@ static tile_status build_module(jit_module *module, parse_options source,
     return TILE_OK;
 }
 
-static tile_status compile(parse_options source, const tile_compile_options *given,
-                           tile_module **result)
+tile_status jit_compile_source(parse_options source, const tile_compile_options *given,
+                               tile_module **result)
 {
     if (!result || !(source.path || source.text)) {
         return FAIL(TILE_ERROR_USAGE, "compiling needs a source and a place for the module");
@@ -197,7 +197,7 @@ static tile_status compile(parse_options source, const tile_compile_options *giv
     *result = NULL;
     tile_compile_options options;
     TRY(options_copy(&options, sizeof options, given));
-    if (source.path && access(source.path, R_OK) != 0) {
+    if (!source.text && access(source.path, R_OK) != 0) {
         return file_error("read", source.path, errno);
     }
     jit_module *module = calloc(1, sizeof *module);
@@ -220,13 +220,13 @@ static tile_status compile(parse_options source, const tile_compile_options *giv
 tile_status tile_compile_file(const char *path, const tile_compile_options *options,
                               tile_module **module)
 {
-    return compile((parse_options){.path = path}, options, module);
+    return jit_compile_source((parse_options){.path = path}, options, module);
 }
 
 tile_status tile_compile_bytes(const char *source, size_t size, const tile_compile_options *options,
                                tile_module **module)
 {
-    return compile((parse_options){.text = source, .size = size}, options, module);
+    return jit_compile_source((parse_options){.text = source, .size = size}, options, module);
 }
 
 tile_status tile_compile(const char *source, const tile_compile_options *options,

@@ -6,7 +6,7 @@ PYTHON_INCLUDE = $(shell $(BUILD_PYTHON) -c 'import sysconfig; print(sysconfig.g
 
 PACKAGE := $(BUILD)/python/tilec
 PACKAGE_FILES := $(patsubst runtime/python/tilec/%,$(PACKAGE)/%,\
-    $(shell find runtime/python/tilec -name '*.py' -o -name '*.pyi' -o -name py.typed))
+    $(shell find runtime/python/tilec -name '*.py' -o -name '*.pyi' -o -name '*.toml' -o -name py.typed))
 EXTENSION := $(PACKAGE)/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects_of,$(wildcard runtime/python/native/*.c))
 OBJECTS += $(EXTENSION_OBJECTS)

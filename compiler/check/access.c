@@ -97,6 +97,7 @@ static value access_candidate(checker *check, value array, const void *context)
 {
     const access_request *request = context;
     ir_access access = request->access;
+    access.is_numbered = request->place->is_numbered;
     placement own = *request->place;
     const placement *place = &own;
     own.array = array;
@@ -131,7 +132,7 @@ static value emit_access(checker *check, access_request request)
 
 static value emit_load(checker *check, const placement *place, value pad)
 {
-    ir_access access = {.is_numbered = place->is_numbered, .has_pad = pad.kind != VALUE_ABSENT};
+    ir_access access = {.has_pad = pad.kind != VALUE_ABSENT};
     pad = convert_held(check, pad.kind == VALUE_ABSENT ? value_integer(0) : pad, place->array.type);
     if (is_poison(pad)) {
         return POISON;

@@ -196,6 +196,7 @@ void interp_access(interp_machine *machine, interp_step *step)
     }
     if (machine->origins) {
         interp_check_edges(machine, step, touched);
+        interp_note_numbers(machine, step);
     }
 }
 

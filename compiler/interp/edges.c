@@ -169,14 +169,13 @@ static void trace_load(interp_machine *machine, interp_step *step, bool touched)
 
 static void report_stray(interp_machine *machine, const interp_stray *stray, const ir_inst *store)
 {
-    if (!interp_first_report(stray->step, INTERP_STRAY_LOAD)) {
+    if (!interp_first_report(stray->step, INTERP_STRAY)) {
         return;
     }
     arena *memory = &machine->memory;
     const ir_inst *load = stray->step->inst;
     axis_range range = stray->range;
-    interp_report report = {
-        .kind = INTERP_STRAY_LOAD, .span = load->span, .note_span = store->span};
+    interp_report report = {.kind = INTERP_STRAY, .span = load->span, .note_span = store->span};
     report.message = arena_printf(
         memory, "%s reads wholly outside `%s`: %s %s",
         interp_block_text(machine, machine->block_number), array_name(machine, load),

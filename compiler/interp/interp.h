@@ -23,7 +23,8 @@ typedef enum {
     INTERP_RACE,
     INTERP_READ_UNWRITTEN, // an element of a result was read before anything wrote it
     INTERP_LEFT_UNWRITTEN, // at the kernel's span
-    INTERP_STRAY_LOAD,     // it lay wholly outside its array, and its padding reached a store
+    INTERP_STRAY,          // wholly outside its array: a load whose padding reached a store, or an
+                           // access whose tile numbers are positions
     INTERP_LOST_DATA,      // a store dropped elements that came from a longer array
     INTERP_OUTSIDE_PARENT, // an element of a strided view is none of its parent's
 } interp_report_kind;

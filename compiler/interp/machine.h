@@ -11,6 +11,7 @@ typedef struct interp_step {
     void *scratch;                    // of `interp_scratch_count` 8-byte items
     unsigned reported;                // a bit for each kind of report
     struct interp_coverage *coverage; // of a load, once it is looked up
+    struct interp_numbers *numbers;   // likewise, of an access by tile numbers
 } interp_step;
 
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
     struct interp_stray *strays;
     struct interp_doubt *doubts, *last_doubt;
     struct interp_coverage *coverage;
+    struct interp_numbers *numbers;
     interp_report *reports;
     int report_count;
     text_buffer line;
@@ -92,6 +94,10 @@ void interp_leave_parent(interp_machine *machine, interp_step *step);
 void interp_leave_array(interp_machine *machine, interp_step *step);
 // After the last block.
 void interp_finish_edges(interp_machine *machine);
+
+// numbers.c: after an access, and after the last block.
+void interp_note_numbers(interp_machine *machine, interp_step *step);
+void interp_finish_numbers(interp_machine *machine);
 
 // shadow.c
 void interp_shadow_start(interp_machine *machine);

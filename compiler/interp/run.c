@@ -272,6 +272,7 @@ static interp_status run_grid(interp_machine *machine)
         }
     }
     if (machine->shadow) {
+        interp_finish_numbers(machine);
         interp_finish_edges(machine);
         interp_shadow_finish(machine);
     }

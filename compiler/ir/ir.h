@@ -92,7 +92,7 @@ typedef struct {
     int rank;  // of the array
     int tile_axis[TILE_MAX_RANK];
     unsigned sliced;           // the axes whose bounds may be other than 0 and the array's extent
-    bool is_numbered, has_pad; // a load as it was written: by tile numbers; with a `pad`
+    bool is_numbered, has_pad; // as it was written: by tile numbers; with a `pad`
     bool is_through_view;      // one that `view` made
     bool by_offset;
     // A load in a loop, whose stores to this `param` come after it and touch none of what it reads

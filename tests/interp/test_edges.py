@@ -195,6 +195,23 @@ def test_a_miss_where_data_was_due(device, load):
     assert "wholly outside `x`" in warning
 
 
+@pytest.mark.parametrize("size", [20, 200])
+@pytest.mark.parametrize(
+    "source, place, verbs",
+    [
+        ("8 * i", "i", ["reads"]),
+        ("i", "8 * i", ["writes"]),
+        ("8 * i", "8 * i", ["reads", "writes"]),
+    ],
+)
+def test_positions_given_as_tile_numbers(device, size, source, place, verbs):
+    text = f"""(x: f32[N]) -> (y: f32[N] = 0) grid(cdiv(N, 8)) {{ let i = bid(0);
+        store(y, [{place}], load(x, [{source}], [8], pad = 0)); }}"""
+    found = warnings_of(device, text, size)
+    assert sorted(re.search(r"(\w+) wholly outside", each)[1] for each in found) == verbs
+    assert all("is a multiple of 8" in each for each in found)
+
+
 @pytest.mark.parametrize("load", ["load(x, [i], [8])", "load(x, [i], [8], pad = 0)"])
 def test_padding_into_a_longer_result(device, load):
     text = f"(x: f32[N]) -> (y: f32[64]) grid(8) {{ let i = bid(0); store(y, [i], {load}); }}"

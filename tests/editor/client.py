@@ -13,7 +13,7 @@ PATIENCE_SECONDS = 60
 
 
 class Editor:
-    def __init__(self, folder, encoding="utf-16", **settings):
+    def __init__(self, folder, encoding="utf-16", installed=None, **settings):
         self.folder, self.encoding = folder, encoding
         self.texts, self.versions = {}, defaultdict(int)
         self.published, self.shown = defaultdict(list), []
@@ -29,8 +29,9 @@ class Editor:
             self.shown.append(params.message)
 
         (folder / "tmp").mkdir()
-        env = environment(python=True, TMPDIR=folder / "tmp")
-        self.wait(client.start_io(sys.executable, "-m", "tilec.lsp", env=env))
+        command = ["tilec-lsp"] if installed else [sys.executable, "-m", "tilec.lsp"]
+        env = installed.env if installed else environment(python=True)
+        self.wait(client.start_io(*command, env=env | {"TMPDIR": str(folder / "tmp")}))
         general = types.GeneralClientCapabilities(position_encodings=[encoding])
         self.capabilities = self.ask(
             "initialize",

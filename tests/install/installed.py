@@ -52,3 +52,5 @@ class Installed:
             assert [Path(path).is_relative_to(home or self.prefix) for path in loaded] == [True] * 2
         assert ".entry" in self.run("tilec", "matmul.tile", "--entries", "general", "-o", "-")
         assert subprocess.run(["tilec", "--no"], capture_output=True, env=self.env).returncode == 2
+        server = subprocess.run(["tilec-lsp"], capture_output=True, text=True, env=self.env)
+        assert server.returncode == 1 and "[lsp]" in server.stderr

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from editor.client import Editor
 from install.installed import Installed, run
 
 from harness import BUILD, EXAMPLES
@@ -37,6 +38,14 @@ def test_its_size(wheel):
 
 def test_three_kinds_of_kernel(installed):
     installed.check()
+
+
+def test_the_language_server_comes_with_the_extra(wheel, tmp_path):
+    editor = Editor(tmp_path, installed=Installed(tmp_path, f"{wheel}[lsp]"))
+    editor.type((EXAMPLES / "matmul.tile").read_text())
+    assert editor.findings() == []
+    assert editor.hover("$acc);") == ["acc: f32[128, 256]"]
+    editor.quit()
 
 
 def test_it_needs_only_glibc_and_looks_only_within_itself(site):

@@ -32,3 +32,11 @@ $(BUILD)/gen/lang/std.tile: $(sort $(wildcard lang/std/*.tile)) $(wildcard lang/
 $(BUILD)/obj/gen/lang/std.o: $(BUILD)/gen/lang/std.tile lang/embed.S
 	$(call step,EMBED)
 	$(Q)$(call embed,$<,lang_std_source)
+
+# The extension for VS Code, which is a zip file.
+.PHONY: vscode
+vscode:
+	rm -rf $(BUILD)/vscode && mkdir -p $(BUILD)/vscode/extension
+	cp lang/vscode/* lang/tile.tmLanguage.json $(BUILD)/vscode/extension
+	cd $(BUILD)/vscode/extension && npm install --no-package-lock --no-bin-links
+	python3 -m zipfile -c $(BUILD)/tile.vsix $(BUILD)/vscode/extension

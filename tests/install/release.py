@@ -41,7 +41,7 @@ def test_three_kinds_of_kernel(installed):
 
 
 def test_the_language_server_comes_with_the_extra(wheel, tmp_path):
-    editor = Editor(tmp_path, installed=Installed(tmp_path, f"{wheel}[lsp]"))
+    editor = Editor(tmp_path, installed=Installed(tmp_path, f"{wheel}[lsp]"), arch="sm_90a")
     editor.type((EXAMPLES / "matmul.tile").read_text())
     assert editor.findings() == []
     assert editor.hover("$acc);") == ["acc: f32[128, 256]"]

@@ -10,7 +10,11 @@ from harness import ROOT, environment
 
 # By a folder that only that project has: its tests, and where its own package is.
 SUITES = {
-    "src/cuda/tile": (["test", "--ignore-glob=*/bench_*"], None),
+    "src/cuda/tile": (
+        # The last two are of its compiler's disk cache.
+        ["test", *(f"--ignore-glob=*/{x}" for x in ("bench_*", "test_cache.py", "test_cli.py"))],
+        None,
+    ),
     "src/tilegym": (["tests/ops", "-k", "test_op"], "src"),
     "src/liger_kernel": (
         ["test/transformers", "--ignore-glob=*cute*", "--ignore-glob=*cutile*"],

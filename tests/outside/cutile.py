@@ -24,6 +24,8 @@ class Private:
         self.name = name
 
     def __getattr__(self, name):
+        if name.startswith("_") and not name.startswith("__"):
+            self()
         if name.startswith("_") or name == "pytestmark":
             raise AttributeError(name)
         return Private(f"{self.name}.{name}")
@@ -61,12 +63,25 @@ def compile_only(kernel, signatures, *args, output_format, **kwargs):
 
 
 class Signature(tuple):
+    def __new__(cls, *args, **kwargs):
+        return Private("KernelSignature")()
+
     @classmethod
     def from_kernel_args(cls, kernel, args, *others, **more):
-        return cls(args)
+        return tuple.__new__(cls, args)
 
     def __getattr__(self, name):
         pytest.skip("uses cuTile's signatures")
+
+
+@dataclasses.dataclass(init=False)
+class CompilerOptions:
+    """The tests of printing read this default."""
+
+    opt_level: int = 3
+
+    def __init__(self, **options):
+        pytest.skip("uses CompilerOptions")
 
 
 KNOWN = {
@@ -89,7 +104,8 @@ KNOWN = {
     "export_kernel": compile_only,
     "TypeCheckingError": ct.TileTypeError,
     "UnsupportedCallError": ct.TileTypeError,
-    "CompilerOptions": dataclasses.make_dataclass("CompilerOptions", [("opt_level", int, 3)]),
+    "CompilerOptions": CompilerOptions,
+    "_DTypePromotionImpl": types.SimpleNamespace(_order=()),
     "static_def": lambda function: pytest.skip("uses static_def"),
 }
 
@@ -134,4 +150,5 @@ def install():
     ct.tune.__path__ = []
     for name in "_tune", "_tune_utils":
         setattr(ct.tune, name, Private(f"tune.{name}"))
+    ct.kernel._compile = Private("kernel._compile")
     ct.kernel._entry = counted(ct.kernel._entry)

@@ -239,6 +239,9 @@ def test_benchmark_tables(target, tmp_path):
         lambda: sum(range(999)), 1, 1, quantiles=[0.5, 0, 1]
     )
     assert 0 < low <= middle <= high
+    triton.testing.assert_close(np.ones(2), np.full(2, 1.005))
+    with pytest.raises(AssertionError, match="apart"):
+        triton.testing.assert_close(np.ones(2), np.full(2, 1.005), atol=1e-3, err_msg="apart")
 
 
 @on_host

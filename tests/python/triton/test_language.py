@@ -1,5 +1,6 @@
 """Triton's language, with its own meaning."""
 
+import importlib
 import json
 import warnings
 from pathlib import Path
@@ -37,6 +38,41 @@ def test_types_and_values_are_those_of_the_real_triton(target):
         name: (ours[name], value) for name, value in theirs.items() if ours[name] != value
     } == {}
     assert sum(value != "refused" for value in theirs.values()) > 350
+
+
+@on_host
+@needs("triton")
+def test_every_name_of_the_real_language_is_there(target):
+    of_its_compiler = {
+        "constexpr_type",
+        "str_to_ty",
+        "tensor_descriptor_type",
+        "tuple_type",
+        "void",
+    }
+    for path in "language", "language.math", "language.extra.libdevice", "language.target_info":
+        real, own = (importlib.import_module(f"{top}triton.{path}") for top in ("", "tilec."))
+        names = {
+            name
+            for name, value in vars(real).items()
+            if getattr(value, "__module__", "").startswith("triton.language")
+            and name.islower()
+            and name[0] != "_"
+        }
+        assert names - {*dir(own), *of_its_compiler} == set()
+
+
+@everywhere
+def test_a_scalar_takes_the_subscript_of_a_column(target):
+    x = np.array([3, -5], i32)
+    assert elementwise(target, lambda x: tl.math.abs(x) + tl.sum(x)[:, None], x).tolist() == [1, 3]
+
+
+@everywhere
+def test_rounding_to_a_long_integer(target):
+    x = np.array([0.5, 1.5, -2.5, 2.0**40], f32)
+    rounded = elementwise(target, lambda x: tl.extra.libdevice.llrint(x), x, dtype=np.int64)
+    assert rounded.tolist() == [0, 2, -2, 2**40]
 
 
 @everywhere

@@ -79,6 +79,8 @@ def show(evaluator: Evaluator, value: Any, spec: Any = "", is_repr: bool = False
     if isinstance(value, dict):
         pairs = [joined([f"{k!r}: ", show(evaluator, v, is_repr=True)]) for k, v in value.items()]
         return joined(["{", joined(pairs, ", "), "}"])
+    if is_record(value) and not value.__dataclass_params__.repr:
+        return f"<{type(value).__name__} object>"
     if is_record(value):
         names = [each.name for each in dataclasses.fields(value) if each.repr]
         pairs = [joined([f"{n}=", show(evaluator, getattr(value, n), is_repr=True)]) for n in names]

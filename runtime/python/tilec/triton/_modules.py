@@ -26,7 +26,7 @@ TUNING = named(
 )
 ERRORS = {
     "OutOfResources": errors.TileCompilerExecutionError,
-    "CompilationError": errors.TileError,
+    **dict.fromkeys(["CompilationError", "TritonError", "InterpreterError"], errors.TileError),
     "CompileTimeAssertionFailure": errors.TileStaticAssertionError,
 }
 CUDA = {
@@ -56,6 +56,7 @@ PATHS: dict[str, ModuleType | dict[str, Any]] = {
     "runtime.driver": {"active": _host.Driver()},
     "runtime.errors": ERRORS,
     "runtime.jit": JIT,
+    "errors": ERRORS,
     "compiler": ERRORS | named(_jit.CompiledKernel),
     "compiler.errors": ERRORS,
     "backends": {},

@@ -65,7 +65,12 @@ def spread(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return as_tuple(values[0]) if len(values) == 1 else values
 
 
-subscript = rearranging(shapes.subscript)
+@rearranging
+def subscript(tile: Tile, index: Any) -> Tile:
+    """A scalar takes `[:, None]` too."""
+    parts = as_tuple(index)
+    whole = slice(None)
+    return shapes.subscript(tile, tuple(p for p in parts if tile.shape or p != whole))
 
 
 @rearranging

@@ -31,8 +31,8 @@ WHOLE = {"rn": "round", "rz": "trunc", "rd": "floor", "ru": "ceil"}
 INTEGERS = {"int": int32, "uint": _types.uint32, "ll": int64, "ull": _types.uint64}
 FLOATS = {"float": float32, "double": float64}
 
-# By their parameters and then their result: `x` is a float of the operands' width, `i` and `l` are
-# integers of 32 and 64 bits, and `f` and `d` are floats of those widths.
+# By their parameters and then their result: `x` is a float of the operands' width, `i` is an
+# integer of 32 bits, and `f` and `d` are floats of 32 and 64.
 EXTERNAL = {
     "xx": """acosh asinh atanh cbrt cospi cyl_bessel_i0 cyl_bessel_i1 erfcinv erfcx erfinv exp10
         j0 j1 lgamma log10 logb normcdf normcdfinv rcbrt round sinpi tgamma y0 y1""",
@@ -40,11 +40,11 @@ EXTERNAL = {
     "xxxx": "norm3d rnorm3d",
     "xxxxx": "norm4d rnorm4d",
     "xi": "ilogb",
-    "xl": "llrint llround",
     "xix": "ldexp scalbn",
     "ixx": "jn yn",
     "ff": "fast_exp10f fast_log10f fast_tanf saturatef",
     "fff": "fast_powf",
+    "dd": "rcp64h",
     "ii": "brev ffs",
     "iii": "hadd rhadd mul24",
     "iiii": "byte_perm sad",
@@ -60,7 +60,6 @@ def external(name: str, letters: str) -> Callable[..., Tile]:
         types = {
             "x": float64 if is_double else float32,
             "i": int32,
-            "l": int64,
             "f": float32,
             "d": float64,
         }
@@ -139,9 +138,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int_as_float": bits_as(float32),
     "isinf": test("isinf"),
     "isnan": test("isnan"),
+    "llrint": to_integer(int64, "round"),
+    "llround": lambda x: converted(FUNCTIONS["round"](x), int64),
     "longlong_as_double": bits_as(float64),
     "mulhi": lambda x, y: elementwise("mulhi", _arithmetic.promoted(x, y)),
     "popc": counting("popcount"),
+    "rsqrt_rn": external("frsqrt_rn", "ff"),
     "signbit": signbit,
     "uint_as_float": bits_as(float32),
 }

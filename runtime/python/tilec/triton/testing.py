@@ -7,10 +7,20 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-__all__ = ["Benchmark", "do_bench", "do_bench_cudagraph", "perf_report"]
+__all__ = ["Benchmark", "assert_close", "do_bench", "do_bench_cudagraph", "perf_report"]
 
 FLUSH_BYTES = 256 << 20  # several times any L2 cache
 GRAPH_REPLAYS = 10
+
+
+def assert_close(
+    x: Any, y: Any, atol: float | None = None, rtol: float | None = None, err_msg: str = ""
+) -> None:
+    import torch
+
+    tensors = (torch.as_tensor(each).detach().cpu().double() for each in (x, y))
+    limits = {"atol": 1e-2 if atol is None else atol, "rtol": rtol or 0}
+    torch.testing.assert_close(*tensors, **limits, equal_nan=True, msg=err_msg or None)
 
 
 def summary(times: list[float], quantiles: Sequence[float] | None, return_mode: str) -> Any:

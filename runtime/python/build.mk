@@ -2,7 +2,7 @@
 
 # Any Python from 3.11 on will do: the extension uses the stable ABI.
 BUILD_PYTHON ?= $(or $(wildcard $(PYTHON)),python3)
-PYTHON_INCLUDE = $(shell $(BUILD_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+PYTHON_INCLUDE = $(shell '$(BUILD_PYTHON)' -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 PACKAGE := $(BUILD)/python/tilec
 PACKAGE_FILES := $(patsubst runtime/python/tilec/%,$(PACKAGE)/%,\
@@ -16,7 +16,7 @@ python: $(EXTENSION) $(PACKAGE_FILES) $(TILEC)
 	$(Q)find $(PACKAGE) -xtype l -delete
 test-programs: python
 
-$(EXTENSION_OBJECTS): TILE_CPPFLAGS += -isystem $(PYTHON_INCLUDE)
+$(EXTENSION_OBJECTS): TILE_CPPFLAGS += -isystem '$(PYTHON_INCLUDE)'
 
 # The libraries lie inside the package in a wheel, and beside its folder in a build or a dist.
 $(EXTENSION): $(EXTENSION_OBJECTS) $(COMPILER_SHARED) $(RUNTIME_SHARED)
@@ -41,4 +41,4 @@ package: python $(NOTICES)
 # For this system. `make release` gives one for any.
 wheel: python
 	$(Q)rm -f $(BUILD)/wheel/tilec-*.whl
-	$(Q)TILE_BUILD=$(BUILD) $(BUILD_PYTHON) -m pip wheel --no-deps --wheel-dir $(BUILD)/wheel .
+	$(Q)TILE_BUILD=$(BUILD) '$(BUILD_PYTHON)' -m pip wheel --no-deps --wheel-dir $(BUILD)/wheel .

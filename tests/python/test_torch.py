@@ -399,10 +399,10 @@ def test_ranks_share_one_cache(device, tmp_path):
 
 @both
 def test_the_guides_examples(target):
-    """One block builds on another. The last needs a GPU."""
+    """One block builds on another."""
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     with contextlib.chdir(ROOT):
-        exec("".join(block for block in blocks if not target.on_host or "cuda" not in block), {})
+        exec("".join(blocks), {})
 
 
 @both

@@ -99,6 +99,31 @@ static void advance_in_branch(ir_kernel *kernel, ir_inst *branch, int index)
                  build_move(builder_after(kernel, branch), origin, distance));
 }
 
+// In `range(n, 0, -64)`, how far such a scalar has gone is `n` less the counter. Neither of those
+// need be aligned, or start where a mask does. So the loop counts that distance instead.
+static void count_distance(ir_kernel *kernel, ir_inst *loop)
+{
+    int64_t step = 0;
+    if (!is_integer_constant(loop->operands[2], &step) || step >= -1 || step == INT64_MIN) {
+        return;
+    }
+    ir_value *start = loop->operands[0];
+    ir_value *stop = loop->operands[1];
+    const value_range *ranges = find_ranges(kernel);
+    if (!range_is_exact(IR_SUB, ranges[start->id], ranges[stop->id], TILE_I64)) {
+        return;
+    }
+    ir_builder before = ir_builder_before(kernel, loop);
+    loop->operands[0] = ir_build_int(&before, 0);
+    loop->operands[1] = ir_build_binary(&before, IR_SUB, start, stop);
+    loop->operands[2] = ir_build_int(&before, -step);
+    ir_region *body = loop->regions[0];
+    ir_builder top = ir_builder_before(kernel, body->first);
+    ir_inst *counter = ir_build(&top, IR_SUB, (ir_value *[]){start, start}, 2);
+    hand_over_param(kernel, body->params[0], counter);
+    counter->operands[1] = body->params[0];
+}
+
 // Inner regions go first, so that to an outer one they are just more additions.
 static void advance_in_region(ir_kernel *kernel, const ir_region *region)
 {
@@ -109,11 +134,16 @@ static void advance_in_region(ir_kernel *kernel, const ir_region *region)
         for (int i = 0; i < 2 && inst->regions[i]; i++) {
             advance_in_region(kernel, inst->regions[i]);
         }
+        bool carries_integers = false;
         for (int i = 0; i < inst->result_count; i++) {
             const ir_type *type = &inst->results[i]->type;
+            carries_integers |= !type->rank && dtype_is_integer(type->element);
             if (type->rank && dtype_is_integer(type->element)) {
                 (inst->op == IR_IF ? advance_in_branch : advance_in_loop)(kernel, inst, i);
             }
+        }
+        if (inst->op == IR_FOR && carries_integers) {
+            count_distance(kernel, inst);
         }
     }
 }

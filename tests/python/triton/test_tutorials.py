@@ -9,7 +9,7 @@ from python.support import everywhere, on_host, tilec
 
 from harness import assert_close
 
-MATMULS = ["matmul", "matmul_of_blocks", "matmul_of_descriptors"]
+MATMULS = ["matmul", "matmul_counting_down", "matmul_of_blocks", "matmul_of_descriptors"]
 
 
 def tutorial(name):

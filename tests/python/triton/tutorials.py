@@ -100,6 +100,27 @@ def matmul(
 
 
 @triton.jit
+def matmul_counting_down(
+    A, B, C, M, N, K, am, ak, bk, bn, cm, cn, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
+    i, j = place_of(M, N, BM, BN)
+    rows, columns, inner = i * BM + tl.arange(0, BM), j * BN + tl.arange(0, BN), tl.arange(0, BK)
+    left = A + ((rows % M)[:, None] * am + inner[None, :] * ak)
+    right = B + (inner[:, None] * bk + (columns % N)[None, :] * bn)
+    total = tl.zeros((BM, BN), dtype=tl.float32)
+    for rest in range(K, 0, -BK):
+        a = tl.load(left, mask=inner[None, :] < rest, other=0.0)
+        b = tl.load(right, mask=inner[:, None] < rest, other=0.0)
+        total = tl.dot(a, b, total)
+        left += BK * ak
+        right += BK * bk
+    mask = (rows[:, None] < M) & (columns[None, :] < N)
+    tl.store(
+        C + cm * rows[:, None] + cn * columns[None, :], total.to(C.dtype.element_ty), mask=mask
+    )
+
+
+@triton.jit
 def matmul_of_blocks(
     A, B, C, M, N, K, am, ak, bk, bn, cm, cn, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
 ):

@@ -38,6 +38,11 @@ static inline bool dtype_is_float(tile_dtype type)
     return dtype_table[type].kind == DTYPE_FLOAT;
 }
 
+static inline bool dtype_is_f8(tile_dtype type)
+{
+    return type == TILE_F8E4M3 || type == TILE_F8E5M2;
+}
+
 static inline bool dtype_is_signed(tile_dtype type)
 {
     return dtype_table[type].kind == DTYPE_SIGNED;

@@ -47,7 +47,7 @@ typedef struct {
     text_span header;      // all that comes before the manifest
     int ptx_version;       // 80 for `.version 8.0`
     int capability;        // 90 for `.target sm_90a`
-    bool needs_exact_gpu;  // the `a`
+    char suffix[2];        // `a`, `f` or empty
     bool matches_checksum; // if not, the rest is safe to use, but may not be what was written
     manifest_kernel *kernels;
     int kernel_count;

@@ -456,7 +456,9 @@ static void read_header(reader *in, manifest *result)
     unsigned long minor = *rest == '.' ? strtoul(rest + 1, NULL, 10) % 10 : 0;
     result->ptx_version = (int)((major * 10) + minor);
     result->capability = (int)(strtoul(target + strlen(".target sm_"), &rest, 10) % 10000);
-    result->needs_exact_gpu = *rest == 'a';
+    if (*rest == 'a' || *rest == 'f') {
+        result->suffix[0] = *rest;
+    }
 }
 
 static tile_status report_fault(const reader *in, const char *text)

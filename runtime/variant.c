@@ -1,5 +1,6 @@
 #include "runtime/variant.h"
 
+#include "runtime/architecture.h"
 #include "runtime/error.h"
 
 #include <stdatomic.h>
@@ -12,19 +13,19 @@ static tile_status check_device(const kernel_variant *variant, const tile_device
 {
     const manifest *file = variant->file;
     const char *name = variant->signature->name;
-    if (file->needs_exact_gpu ? device->capability != file->capability
-                              : device->capability < file->capability) {
+    if (!architecture_runs_on(file->capability, file->suffix[0], device->capability)) {
         return FAIL(TILE_ERROR_MISMATCH,
                     "%s was compiled for sm_%d%s, which device %d (%s, sm_%d) cannot run: %s", name,
-                    file->capability, file->needs_exact_gpu ? "a" : "", device->index, device->name,
-                    device->capability,
+                    file->capability, file->suffix, device->index, device->name, device->capability,
                     device->capability < 80 ? "Tile needs sm_80 or later"
                                             : "compile it for that GPU, or for sm_80");
     }
     if (variant->entry->shared_bytes > device->shared_bytes) {
-        return FAIL(
-            TILE_ERROR_MISMATCH, "%s needs %d bytes of shared memory, and device %d (%s) has %d",
-            name, variant->entry->shared_bytes, device->index, device->name, device->shared_bytes);
+        return FAIL(TILE_ERROR_MISMATCH,
+                    "%s needs %d bytes of shared memory, and device %d (%s) has %d: compile it for "
+                    "that GPU, or for sm_80",
+                    name, variant->entry->shared_bytes, device->index, device->name,
+                    device->shared_bytes);
     }
     return TILE_OK;
 }

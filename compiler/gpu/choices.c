@@ -33,10 +33,7 @@ static gpu_choices choices_of(const rank *row, const ir_kernel *kernel,
     choices.warps = row->keeps_hints ? kernel->warps_hint : 0;
     choices.stages = row->keeps_hints ? kernel->stages_hint : 0;
     choices.rings &= !options->for_size;
-    // Without setmaxnreg a producer takes as many registers as a consumer, whose accumulators
-    // would have half the room.
-    choices.roles =
-        choices.rings && target->has_tma && target->has_transactions && target->has_setmaxnreg;
+    choices.roles = choices.rings && target->has_tma && target->has_transactions;
     return choices;
 }
 

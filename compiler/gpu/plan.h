@@ -131,8 +131,9 @@ typedef enum {
 typedef struct {
     gpu_dot_kind kind;
     const mma_shape *shape;
-    // wgmma adds f8 products with fewer bits than an f32 has, so each dot starts from zero, is
-    // waited for at once, and is added to its accumulator in f32. One with followers does so too.
+    // Tensor cores add f8 products with fewer bits than an f32 has. So each mma.sync, or each whole
+    // wgmma dot, starts from zero, and is at once added to its accumulator in f32. A dot with
+    // followers does so too.
     bool promotes;
     // Later instructions that are carried out with it: see layout/strips.c and layout/siblings.c.
     int followers;

@@ -1,5 +1,5 @@
 // Rewrites the dots that no matrix instruction takes as they are. Afterwards every dot has an M, N
-// and K above 1, and only wgmma sees an f8.
+// and K above 1, and only tensor cores see an f8.
 #include "compiler/gpu/passes.h"
 
 static ir_value *reshape_matrix(ir_builder *builder, ir_value *value, int rows, int columns)
@@ -44,10 +44,7 @@ static void prepare_dot(gpu_plan *plan, ir_inst *dot)
         expand_thin_dot(&builder, dot);
         return;
     }
-    if (a->element != TILE_F8E4M3 && a->element != TILE_F8E5M2) {
-        return;
-    }
-    if (gpu_dot_kind_of(plan, dot) != DOT_WGMMA) {
+    if (dtype_is_f8(a->element) && gpu_dot_kind_of(plan, dot) == DOT_FMA) {
         dot->operands[0] = ir_build_cast(&builder, dot->operands[0], TILE_F16);
         dot->operands[1] = ir_build_cast(&builder, dot->operands[1], TILE_F16);
     }

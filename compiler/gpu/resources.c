@@ -96,26 +96,49 @@ bool gpu_can_hold_ahead(const gpu_plan *plan, int64_t words)
            all <= MOST_BLOCK_WORDS * (int64_t)plan->entry.cluster;
 }
 
-// Each thread of a block starts with the same number, a multiple of 8. setmaxnreg then moves some
-// from the producer to the consumers.
-static int registers_at_entry(const gpu_plan *plan, int blocks)
+// Each thread of a block starts with the same number, a multiple of 8. setmaxnreg, if the target
+// has it, then moves some from the producer to the consumers.
+static int registers_at_entry(const gpu_plan *plan, int blocks, int producer_threads)
 {
-    return plan->options->target->registers / blocks / (plan->space.count + WARPGROUP_THREADS) / 8 *
-           8;
+    // Each quarter of a multiprocessor has its own registers, and whole warps.
+    int threads = round_up(blocks * (plan->space.count + producer_threads), WARPGROUP_THREADS);
+    return plan->options->target->registers / threads / 8 * 8;
+}
+
+// setmaxnreg needs a whole warpgroup. Without it, warps that would only idle are better left out.
+static int producer_threads(const gpu_plan *plan)
+{
+    bool is_one_warp = !plan->options->target->has_setmaxnreg && gpu_fills_only_by_tma(plan);
+    return is_one_warp ? WARP_SIZE : WARPGROUP_THREADS;
+}
+
+static bool holds_tiles(const gpu_plan *plan, int blocks, int producer_threads)
+{
+    return plan->options->target->has_setmaxnreg ||
+           plan->peak_words / plan->space.count + FEWEST_OTHER_REGISTERS <=
+               registers_at_entry(plan, blocks, producer_threads);
+}
+
+bool gpu_has_room_for_producer(const gpu_plan *plan)
+{
+    // A lone warpgroup of consumers needs another block beside it.
+    return holds_tiles(plan, plan->warps > WARPGROUP_WARPS ? 1 : 2, WARP_SIZE);
 }
 
 int gpu_spare_registers(const gpu_plan *plan, int blocks)
 {
     int consumers = plan->warps / WARPGROUP_WARPS;
     int needed = round_up((int)(plan->peak_words / plan->space.count) + OTHER_REGISTERS, 8);
-    return registers_at_entry(plan, blocks) * (consumers + 1) - consumers * needed;
+    int each = registers_at_entry(plan, blocks, WARPGROUP_THREADS);
+    return plan->options->target->has_setmaxnreg ? each * (consumers + 1) - consumers * needed
+                                                 : each;
 }
 
 // One thread that starts TMA needs few. Ordinary loads go as fast as there are registers to fill.
 static int producer_share(const gpu_plan *plan, int blocks)
 {
     int spare = gpu_spare_registers(plan, blocks);
-    int most = registers_at_entry(plan, blocks) - 8;
+    int most = registers_at_entry(plan, blocks, WARPGROUP_THREADS) - 8;
     if (gpu_fills_only_by_tma(plan)) {
         return 24;
     }
@@ -125,7 +148,8 @@ static int producer_share(const gpu_plan *plan, int blocks)
 void gpu_share_registers(gpu_plan *plan, int blocks)
 {
     int consumers = plan->warps / WARPGROUP_WARPS;
-    int each = registers_at_entry(plan, blocks);
+    int each = registers_at_entry(plan, blocks, producer_threads(plan));
+    plan->entry.threads = plan->space.count + producer_threads(plan);
     plan->entry.persistent_blocks = blocks * plan->waves;
     // Every thread can have the most that there is, so nothing needs to move.
     if (each > 255) {
@@ -133,8 +157,11 @@ void gpu_share_registers(gpu_plan *plan, int blocks)
         plan->consumer_registers = 248;
         return;
     }
+    plan->entry_registers = plan->consumer_registers = each;
+    if (!plan->options->target->has_setmaxnreg) {
+        return;
+    }
     int pool = each * (consumers + 1);
-    plan->entry_registers = each;
     plan->consumer_registers = (pool - producer_share(plan, blocks)) / consumers / 8 * 8;
     plan->producer_registers = pool - consumers * plan->consumer_registers;
 }
@@ -154,7 +181,8 @@ int gpu_cap_for_two_blocks(const gpu_plan *plan)
 // One warpgroup alone leaves the tensor cores idle between its dots, so two blocks are better.
 int gpu_shared_for_two_blocks(const gpu_plan *plan)
 {
-    bool helps = plan->warps <= WARPGROUP_WARPS && gpu_words_left(plan, WORDS_TWO_BLOCKS) >= 0;
+    bool helps = plan->warps <= WARPGROUP_WARPS && gpu_words_left(plan, WORDS_TWO_BLOCKS) >= 0 &&
+                 (!plan->producer || holds_tiles(plan, 2, producer_threads(plan)));
     return helps ? (plan->options->target->shared_bytes - RESERVED_BYTES) / 2 : 0;
 }
 

@@ -29,9 +29,11 @@ bool gpu_is_light(const gpu_plan *plan, int warps);
 int gpu_words_left(const gpu_plan *plan, gpu_budget budget);
 // Whether a loop has room for this many words of its next iteration's loads.
 bool gpu_can_hold_ahead(const gpu_plan *plan, int64_t words);
+// Without setmaxnreg, a producer takes as many registers for each thread as a consumer does.
+bool gpu_has_room_for_producer(const gpu_plan *plan);
 // What the consumers leave each thread of a producer, with this many blocks on a multiprocessor.
 int gpu_spare_registers(const gpu_plan *plan, int blocks);
-// Divides the registers between a producer and its consumers.
+// Sizes the producer, and divides the registers between it and its consumers.
 void gpu_share_registers(gpu_plan *plan, int blocks);
 // After that: whether a consumer can keep this many words in the operands and results of dots.
 bool gpu_consumer_holds(const gpu_plan *plan, int words);

@@ -13,7 +13,7 @@ void gpu_print_resources(text_buffer *out, const gpu_plan *plan)
     const kernel_entry *entry = &plan->entry;
     text_printf(out, "%d threads", entry->threads);
     if (plan->producer) {
-        text_printf(out, " (%d of them produce), persistent", WARPGROUP_THREADS);
+        text_printf(out, " (%d of them produce), persistent", entry->threads - plan->space.count);
     }
     if (entry->packed > 1) {
         text_printf(out, " for %d blocks", entry->packed);

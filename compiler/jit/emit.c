@@ -193,6 +193,10 @@ static gpu_target choose_target(const jit_module *module, const tile_emit_option
     const gpu_target *best = device ? gpu_target_for_capability(device->capability) : NULL;
     target = best ? *best : *gpu_target_at(0);
     if (best) {
+        // A GPU with no row of its own may have less than the one whose code it takes.
+        if (device->shared_bytes < target.shared_bytes) {
+            target.shared_bytes = device->shared_bytes;
+        }
         gpu_target_fit_driver(&target, device->driver_version, true);
     }
     return target;

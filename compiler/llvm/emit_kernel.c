@@ -212,7 +212,7 @@ static void run_producer(emitter *e)
 {
     const gpu_plan *plan = e->plan;
     bool only_tma = gpu_fills_only_by_tma(plan);
-    if (plan->entry_registers) {
+    if (plan->producer_registers) {
         emit_ptx(e, "setmaxnreg.dec.sync.aligned.u32 %d;", plan->producer_registers);
     }
     e->thread = emit_plus(e, e->thread, -plan->space.count);
@@ -238,7 +238,7 @@ static void run_roles(emitter *e)
 {
     const gpu_plan *plan = e->plan;
     branch consumes = emit_if(e, emit_compare(e, LLVMIntULT, e->warp_start, plan->space.count));
-    if (plan->entry_registers) {
+    if (plan->producer_registers) {
         emit_ptx(e, "setmaxnreg.inc.sync.aligned.u32 %d;", plan->consumer_registers);
     }
     run_role(e, plan->kernel, plan->space);

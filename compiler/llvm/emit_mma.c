@@ -7,6 +7,7 @@ typedef struct {
     coordinates *corners; // of the accumulator's fragments
     int count;
     LLVMValueRef *registers;
+    bool adds; // in this step, products start from zero and are then added to those
 } multiplication;
 
 static words operand_for(emitter *e, const multiplication *state, int operand, int fragment, int k)
@@ -28,8 +29,8 @@ static void multiply(emitter *e, const multiplication *state, int fragment, cons
         coordinates part = fragment_accumulator(state->corners[fragment], chosen->result->rank,
                                                 chosen->shape->m, i);
         indices[i] = layout_find_register(chosen->result, &part);
-        sums[i] =
-            indices[i] < 0 ? llvm_constant(e->unit, sum_type, 0) : state->registers[indices[i]];
+        sums[i] = indices[i] < 0 || state->adds ? llvm_constant(e->unit, sum_type, 0)
+                                                : state->registers[indices[i]];
     }
     emit_ptx_to(e, (ptx_results){sums, count, NULL},
                 "mma.sync.aligned.m%dn8k%d.row.col.%s.%s.%s.%s %o, %l, %l, %o;", chosen->shape->m,
@@ -39,7 +40,8 @@ static void multiply(emitter *e, const multiplication *state, int fragment, cons
                 operands[0].values, operands[0].count, operands[1].values, operands[1].count);
     for (int i = 0; i < count; i++) {
         if (indices[i] >= 0) {
-            state->registers[indices[i]] = sums[i];
+            LLVMValueRef *sum = &state->registers[indices[i]];
+            *sum = state->adds ? LLVMBuildFAdd(e->builder, *sum, sums[i], "") : sums[i];
         }
     }
 }
@@ -59,6 +61,7 @@ void emit_mma(emitter *e, const ir_inst *dot)
     const gpu_dot *chosen = dot->note->dot;
     const layout *in = chosen->result;
     multiplication state = {.dot = dot, .registers = emit_define(e, dot->results[0])};
+    llvm_require_ptx(e->unit, gpu_mma_ptx(chosen->shape->operand));
     for (int i = 0; i < 2; i++) {
         state.sources[i] = fragment_source_of(e, dot, i);
     }
@@ -74,6 +77,7 @@ void emit_mma(emitter *e, const ir_inst *dot)
     const words *next = read_step(e, &state, 0);
     for (int k = chosen->shape->k; k <= depth; k += chosen->shape->k) {
         const words *operands = next;
+        state.adds = chosen->promotes && (k > chosen->shape->k || !gpu_starts_at_zero(dot));
         next = k < depth ? read_step(e, &state, k) : NULL;
         for (int fragment = 0; fragment < state.count; fragment++, operands += 2) {
             multiply(e, &state, fragment, operands);

@@ -5,6 +5,9 @@
 
 // No mapped array is longer, so a position beyond it may be clamped, and then offset in 32 bits.
 #define FAR (1 << 30)
+// From this PTX on, a copy can say that it goes to the block's own memory. For sm_120, ptxas makes
+// any other a call to the driver, and then ignores setmaxnreg too.
+#define OWN_MEMORY_PTX 86
 
 static void find_origin(emitter *e, const ir_inst *inst, const tensor_map_recipe *map,
                         LLVMValueRef *origin)
@@ -62,15 +65,17 @@ static void load_boxes(emitter *e, const ir_inst *inst, const LLVMValueRef *tile
         move_origin(e, inst, map, origin, by, origin);
         buffer = emit_add(e, buffer, emit_times(e, e->twin, bytes));
     }
+    bool is_own = !for_twins && e->plan->options->target->ptx_version >= OWN_MEMORY_PTX;
     for (int offset = 0; offset < bytes; offset += box_bytes) {
         LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
         find_corner(e, format, map, offset, by);
         move_origin(e, inst, map, origin, by, corner);
         emit_ptx(e,
-                 "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s "
+                 "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s "
                  "[%v], [%v, %l], [%v]%s;",
-                 map->rank, for_twins ? ".multicast::cluster" : "", emit_plus(e, buffer, offset),
-                 e->maps[index], corner, map->rank, barrier, for_twins ? ", 3" : "");
+                 map->rank, is_own ? "cta" : "cluster", for_twins ? ".multicast::cluster" : "",
+                 emit_plus(e, buffer, offset), e->maps[index], corner, map->rank, barrier,
+                 for_twins ? ", 3" : "");
     }
 }
 

@@ -14,11 +14,6 @@
 #define F8_NAN 0x7f
 #define TF32_UNUSED_BITS 13
 
-static bool is_f8(tile_dtype type)
-{
-    return type == TILE_F8E4M3 || type == TILE_F8E5M2;
-}
-
 static LLVMValueRef with_number(llvm_unit *unit, LLVMOpcode opcode, LLVMValueRef a, int64_t number)
 {
     return LLVMBuildBinOp(unit->builder, opcode, a, llvm_int_like(a, number), "");
@@ -164,7 +159,7 @@ static LLVMValueRef narrow_float_to_f32(llvm_unit *unit, tile_dtype from, LLVMVa
     if (from == TILE_BF16) {
         return bf16_to_f32(unit, value);
     }
-    if (is_f8(from)) {
+    if (dtype_is_f8(from)) {
         value = f8_to_f16(unit, from, value);
     }
     return LLVMBuildFPCast(unit->builder, value, llvm_element_type(unit, TILE_F32), "");
@@ -277,7 +272,7 @@ static LLVMValueRef stand_in(llvm_unit *unit, tile_dtype from, tile_dtype to, LL
                                 : narrow_float_to_f32(unit, from, value);
     }
     // The integers that f32 cannot hold are past the range of f16 and f8.
-    bool exact = dtype_bytes(from) < 4 || to == TILE_F16 || is_f8(to);
+    bool exact = dtype_bytes(from) < 4 || to == TILE_F16 || dtype_is_f8(to);
     return exact ? integer_to_float(unit, from, TILE_F32, value)
                  : round_to_odd_f32(unit, from, value);
 }
@@ -285,7 +280,7 @@ static LLVMValueRef stand_in(llvm_unit *unit, tile_dtype from, tile_dtype to, LL
 static LLVMValueRef to_narrow_float(llvm_unit *unit, tile_dtype from, tile_dtype to,
                                     LLVMValueRef value)
 {
-    if (is_f8(from) && to == TILE_F16) {
+    if (dtype_is_f8(from) && to == TILE_F16) {
         return f8_to_f16(unit, from, value);
     }
     value = stand_in(unit, from, to, value);
@@ -416,7 +411,7 @@ bool llvm_cast_pair(llvm_unit *unit, tile_dtype from, tile_dtype to, const LLVMV
     if (from == to || from == TILE_BOOL) {
         return false;
     }
-    if (is_f8(from) && has_f8_instructions(unit)) {
+    if (dtype_is_f8(from) && has_f8_instructions(unit)) {
         widen_f8_pair(unit, from, to, values, results);
         return true;
     }
@@ -427,8 +422,8 @@ bool llvm_cast_pair(llvm_unit *unit, tile_dtype from, tile_dtype to, const LLVMV
     if (is_byte(from) && to == TILE_F16 && bytes_to_f16(unit, from, values, results)) {
         return true;
     }
-    bool packs = is_f8(to) ? has_f8_instructions(unit) : dtype_is_half(to);
-    if (!packs || (is_f8(from) && to == TILE_F16)) {
+    bool packs = dtype_is_f8(to) ? has_f8_instructions(unit) : dtype_is_half(to);
+    if (!packs || (dtype_is_f8(from) && to == TILE_F16)) {
         return false;
     }
     LLVMValueRef wide[2];
@@ -436,7 +431,7 @@ bool llvm_cast_pair(llvm_unit *unit, tile_dtype from, tile_dtype to, const LLVMV
     wide[1] = stand_in(unit, from, to, values[1]);
     LLVMTypeRef type = LLVMVectorType(llvm_element_type(unit, to), 2);
     LLVMValueRef vector =
-        is_f8(to)
+        dtype_is_f8(to)
             ? LLVMBuildBitCast(unit->builder, pack_f8_pair(unit, to, wide[0], wide[1]), type, "")
             : LLVMBuildFPTrunc(unit->builder, llvm_vector_of(unit, wide, 2), type, "");
     llvm_split_pair(unit, vector, results);

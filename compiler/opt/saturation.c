@@ -69,7 +69,7 @@ static ir_value *tidied(rewriter *r, ir_value *value, tile_dtype to, int depth)
 ir_value *rule_saturation(rewriter *r, const ir_inst *inst)
 {
     tile_dtype to = inst->results[0]->type.element;
-    bool saturates = dtype_is_integer(to) || to == TILE_F8E4M3 || to == TILE_F8E5M2;
+    bool saturates = dtype_is_integer(to) || dtype_is_f8(to);
     if (inst->op != IR_CAST || !saturates || !dtype_is_float(inst->operands[0]->type.element)) {
         return NULL;
     }

@@ -77,6 +77,7 @@ def test_a_cast_to_tf32_rounds_to_nearest(device):
     check(device, {"dot(a as tf32, b as tf32)": expected}, exact=False, a=a, b=b)
 
 
+@pytest.mark.thorough
 def test_a_long_sum_of_fp8_products_is_kept_in_f32(device):
     a, b = integers((64, 4096), "f8e4m3", 1, 8), integers((4096, 64), "f8e4m3", 1, 8)
     source = LOOP.replace("accumulator", "f32")

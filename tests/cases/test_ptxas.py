@@ -1,5 +1,6 @@
 """What ptxas makes of the examples at their default parameters, and what compiling costs."""
 
+import functools
 import re
 import subprocess
 import sys
@@ -14,6 +15,11 @@ pytestmark = pytest.mark.skipif(bool(SANITIZER_RUNTIME), reason="these are for t
 needs_ptxas = pytest.mark.skipif(not PTXAS, reason="needs ptxas")
 
 ARCHITECTURES = ["sm_80", "sm_90a"]
+FAMILIES = ["sm_89", "sm_90", "sm_100a", "sm_110a", "sm_120a"]
+OTHERS = ["sm_86", "sm_87", "sm_89", "sm_90"] + [
+    f"sm_{number}{suffix}" for number in (100, 103, 110, 120, 121) for suffix in ("", "f", "a")
+]
+MAIN = ["add", "softmax", "layernorm", "matmul", "attention"]
 # Those that need the user's device code have tests of their own.
 SOURCES = [
     path
@@ -23,7 +29,14 @@ SOURCES = [
 ]
 
 
+@functools.cache
+def ptxas_help():
+    return subprocess.run([PTXAS, "--help"], capture_output=True, text=True, check=True).stdout
+
+
 def assemble(source, arch, folder, *options):
+    if f"'{arch}'" not in ptxas_help():
+        pytest.skip(f"this ptxas is older than {arch}")
     ptx = folder / "kernel.ptx"
     compiled = run_tilec(source, "--arch", arch, "-o", ptx, "--entries", "usual", *options)
     assert compiled.returncode == 0 and not compiled.stderr, compiled.stderr
@@ -34,14 +47,30 @@ def assemble(source, arch, folder, *options):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("arch", ARCHITECTURES)
-@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    ("source", "arch"),
+    [(source, arch) for source in SOURCES for arch in ARCHITECTURES]
+    + [(EXAMPLES / f"{name}.tile", arch) for name in MAIN for arch in FAMILIES],
+    ids=lambda value: getattr(value, "stem", value),
+)
 def test_examples_assemble_cleanly(source, arch, tmp_path):
     report = assemble(source, arch, tmp_path)
     entries = re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", report)
     assert entries, report
     assert {name: spill for name, spill in entries if spill != "0"} == {}
     assert not re.search("Performance Loss|is injected|warning", report), report
+
+
+@needs_ptxas
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+def test_examples_assemble_for_the_other_gpus(source, tmp_path, pytestconfig):
+    """Each takes the next of them, or with --thorough all."""
+    in_turn = [OTHERS[SOURCES.index(source) % len(OTHERS)]]
+    for arch in OTHERS if pytestconfig.getoption("thorough") else in_turn:
+        report = assemble(source, arch, tmp_path)
+        assert f"for '{arch}'" in report and not re.search("Performance Loss|warning", report), (
+            report
+        )
 
 
 @needs_ptxas
@@ -80,15 +109,6 @@ def test_a_high_half_is_taken_by_a_shift(tmp_path):
     assert "shr.u64 shifted" in ptx and not re.search(r"mov\.b64\s+\{", ptx)
 
 
-@needs_ptxas
-@pytest.mark.parametrize("arch", ["sm_86", "sm_89", "sm_90", "sm_100a", "sm_120", "sm_120f"])
-def test_later_architectures_assemble(arch, tmp_path):
-    known = subprocess.run([PTXAS, "--help"], capture_output=True, text=True, check=True).stdout
-    if arch not in known:
-        pytest.skip(f"this ptxas is older than {arch}")
-    assert f"for '{arch}'" in assemble(EXAMPLES / "softmax.tile", arch, tmp_path)
-
-
 @pytest.mark.parametrize(
     "name, arch, instructions",
     [
@@ -105,7 +125,7 @@ def test_the_tuned_paths_are_taken(name, arch, instructions):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-@pytest.mark.parametrize("name", ["add", "softmax", "layernorm", "matmul", "attention"])
+@pytest.mark.parametrize("name", MAIN)
 def test_compiling_takes_under_200_mb(name, arch):
     # A process inherits its parent's peak, so the command is started from a small one.
     measure = (

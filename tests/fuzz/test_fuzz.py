@@ -12,14 +12,25 @@ from fuzz.shrink import shrink
 from harness import run_tilec
 
 
-@pytest.mark.devices("sim*", "gpu*")
-@pytest.mark.parametrize("number", range(60))
-def test_random_program(device, number):
+def check_program(device, number):
     seed = zlib.crc32(device.name.encode()) % 1000 * 1000 + number
     failure = check(device, generate(seed))
     assert not failure, (
         f"{failure.detail}\nTo shrink it: make fuzz FUZZ='{seed} --devices {device.name}'"
     )
+
+
+@pytest.mark.devices("sim*", "gpu*")
+@pytest.mark.parametrize("number", range(60))
+def test_random_program(device, number):
+    check_program(device, number)
+
+
+@pytest.mark.thorough
+@pytest.mark.devices("sim-sm*", "gpu-sm*")
+@pytest.mark.parametrize("number", range(62, 92, 5))
+def test_random_loop_of_dots_for_each_family(device, number):
+    check_program(device, number)
 
 
 def test_programs_cover_the_language():
@@ -32,7 +43,10 @@ def test_programs_cover_the_language():
     assert not set(words.split()) - set(re.findall(r"[@\w]+", text))
 
 
-@pytest.mark.parametrize("arch, mark, least", [("sm_90a", "produce", 24), ("sm_80", "stages", 8)])
+@pytest.mark.parametrize(
+    "arch, mark, least",
+    [("sm_90a", "produce", 24), ("sm_120", "produce", 12), ("sm_80", "stages", 8)],
+)
 def test_loops_of_dots_reach_the_pipelines(arch, mark, least, tmp_path):
     def is_pipelined(seed):
         (tmp_path / "k.tile").write_text(generate(seed).source())

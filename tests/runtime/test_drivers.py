@@ -25,6 +25,11 @@ LATER_PTX = {
         """kernel k(a: i8[64, 64], b: u8[64, 64]) -> (c: i32[64, 64]) grid(1) {
             store(c, [0, 0], dot(load(a, [0, 0], [64, 64]), load(b, [0, 0], [64, 64]))); }""",
     ),
+    "an f8 dot on Ada": (
+        "sm_89",
+        """kernel k(a: f8e4m3[32, 32], b: f8e5m2[32, 32]) -> (c: f32[32, 32]) grid(1) {
+            store(c, [0, 0], dot(load(a, [0, 0], [32, 32]), load(b, [0, 0], [32, 32]))); }""",
+    ),
     "f8 on Ada": (
         "sm_89",
         """kernel k(x: f8e4m3[256]) -> (y: f8e5m2[256]) grid(1) {

@@ -22,57 +22,67 @@ static const char cache_hints[] =
 static const struct {
     const char *start, *part;
     int target, version;
-    bool arch_specific;
+    enum {
+        ONWARDS,
+        WITH_SUFFIX,
+        ONLY_WITH_A
+    } reach;
 } requirements[] = {
-    {"wgmma", "", 90, 80, true},
-    {"wgmma", "s8.u8", 90, 84, true},
-    {"wgmma", "u8.s8", 90, 84, true},
-    {"setmaxnreg", "", 90, 80, true},
-    {"", "cluster", 90, 78, false},
-    {"", "shared::cta", 80, 78, false},
-    {"", "L2::cache_hint", 80, 74, false},
-    {"", "::evict", 80, 74, false},
-    {"", "16x2", 80, 70, false},
-    {"", "s16x2", 90, 80, false},
-    {"", "u16x2", 90, 80, false},
-    {"cp", "bulk", 90, 80, false},
-    {"cp.async.bulk", "shared::cta.global", 90, 86, false},
-    {"st.async", "", 90, 81, false},
-    {"red.async", "", 90, 81, false},
-    {"stmatrix", "", 90, 78, false},
-    {"elect", "", 90, 80, false},
-    {"mapa", "", 90, 78, false},
-    {"griddepcontrol", "", 90, 78, false},
-    {"prefetch", "tensormap", 90, 80, false},
-    {"fence.proxy.async", "", 90, 80, false},
-    {"fence.mbarrier_init", "", 90, 80, false},
-    {"fence.acquire", "", 90, 86, false},
-    {"fence.release", "", 90, 86, false},
-    {"mbarrier", "_tx", 90, 80, false},
-    {"mbarrier", "parity", 80, 71, false},
-    {"mbarrier", "relaxed", 90, 80, false},
-    {"mbarrier.try_wait", "relaxed", 90, 86, false},
-    {"mbarrier.try_wait", "", 90, 78, false},
-    {"cvt", "e4m3", 89, 78, false},
-    {"cvt", "e5m2", 89, 78, false},
-    {"cvt", "satfinite.tf32", 80, 81, false},
-    {"cvt.rn.", "tf32", 90, 78, false},
-    {"cvt.rz.", "tf32", 90, 78, false},
-    {"cvt.f32.bf16", "", 80, 71, false},
-    {"mma", "e4m3", 89, 84, false},
-    {"mma", "e5m2", 89, 84, false},
-    {"mma.sync.aligned.m16", "f64", 90, 78, false},
-    {"add", "bf16", 90, 78, false},
-    {"sub", "bf16", 90, 78, false},
-    {"mul", "bf16", 90, 78, false},
-    {"set", "bf16", 90, 78, false},
-    {"ex2", "bf16", 90, 78, false},
-    {"tanh", "bf16", 90, 78, false},
-    {"", "xorsign", 86, 72, false},
-    {"atom", "bf16", 90, 78, false},
-    {"red.", "bf16", 90, 78, false},
-    {"atom", ".v", 90, 81, false},
-    {"red.", ".v", 90, 81, false},
+    {"wgmma", "", 90, 80, ONLY_WITH_A},
+    {"wgmma", "s8.u8", 90, 84, ONLY_WITH_A},
+    {"wgmma", "u8.s8", 90, 84, ONLY_WITH_A},
+    {"setmaxnreg", "", 90, 80, WITH_SUFFIX},
+    {"", "cluster", 90, 78, ONWARDS},
+    {"", "shared::cta", 80, 78, ONWARDS},
+    {"", "L2::cache_hint", 80, 74, ONWARDS},
+    {"", "::evict", 80, 74, ONWARDS},
+    {"", "16x2", 80, 70, ONWARDS},
+    {"", "s16x2", 90, 80, ONWARDS},
+    {"", "u16x2", 90, 80, ONWARDS},
+    {"cp", "bulk", 90, 80, ONWARDS},
+    {"cp.async.bulk", "shared::cta.global", 90, 86, ONWARDS},
+    {"st.async", "", 90, 81, ONWARDS},
+    {"red.async", "", 90, 81, ONWARDS},
+    {"stmatrix", "", 90, 78, ONWARDS},
+    {"elect", "", 90, 80, ONWARDS},
+    {"mapa", "", 90, 78, ONWARDS},
+    {"griddepcontrol", "", 90, 78, ONWARDS},
+    {"prefetch", "tensormap", 90, 80, ONWARDS},
+    {"fence.proxy.async", "", 90, 80, ONWARDS},
+    {"fence.mbarrier_init", "", 90, 80, ONWARDS},
+    {"fence.acquire", "", 90, 86, ONWARDS},
+    {"fence.release", "", 90, 86, ONWARDS},
+    {"mbarrier", "_tx", 90, 80, ONWARDS},
+    {"mbarrier", "parity", 80, 71, ONWARDS},
+    {"mbarrier", "relaxed", 90, 80, ONWARDS},
+    {"mbarrier.try_wait", "relaxed", 90, 86, ONWARDS},
+    {"mbarrier.try_wait", "", 90, 78, ONWARDS},
+    {"cvt", "e4m3", 89, 78, ONWARDS},
+    {"cvt", "e5m2", 89, 78, ONWARDS},
+    {"cvt", "satfinite.tf32", 80, 81, ONWARDS},
+    {"cvt.rn.", "tf32", 90, 78, ONWARDS},
+    {"cvt.rz.", "tf32", 90, 78, ONWARDS},
+    {"cvt.f32.bf16", "", 80, 71, ONWARDS},
+    {"mma", "e4m3", 89, 84, ONWARDS},
+    {"mma", "e5m2", 89, 84, ONWARDS},
+    {"mma.sync.aligned.m16", "f64", 90, 78, ONWARDS},
+    {"add", "bf16", 90, 78, ONWARDS},
+    {"sub", "bf16", 90, 78, ONWARDS},
+    {"mul", "bf16", 90, 78, ONWARDS},
+    {"set", "bf16", 90, 78, ONWARDS},
+    {"ex2", "bf16", 90, 78, ONWARDS},
+    {"tanh", "bf16", 90, 78, ONWARDS},
+    {"add", "f32.f16", 100, 86, ONWARDS},
+    {"add", "f32.bf16", 100, 86, ONWARDS},
+    {"sub", "f32.f16", 100, 86, ONWARDS},
+    {"sub", "f32.bf16", 100, 86, ONWARDS},
+    {"fma", "f32.f16", 100, 86, ONWARDS},
+    {"fma", "f32.bf16", 100, 86, ONWARDS},
+    {"", "xorsign", 86, 72, ONWARDS},
+    {"atom", "bf16", 90, 78, ONWARDS},
+    {"red.", "bf16", 90, 78, ONWARDS},
+    {"atom", ".v", 90, 81, ONWARDS},
+    {"red.", ".v", 90, 81, ONWARDS},
 };
 
 static bool is_listed(const char *list, span word)
@@ -185,12 +195,17 @@ static const char *check_target(const char *text, const form *f, const ptx_modul
             continue;
         }
         if (module->target < requirements[i].target ||
-            (requirements[i].arch_specific && !module->arch_specific)) {
+            (requirements[i].reach != ONWARDS && !module->suffix[0]) ||
+            (requirements[i].reach == ONLY_WITH_A && module->target != requirements[i].target)) {
             return too_old;
         }
         if (module->version < requirements[i].version) {
             return "needs a later .version";
         }
+    }
+    if (module->target == 89 && module->version < 81 && strncmp(text, "cvt", 3) == 0 &&
+        (strstr(text, "e4m3") || strstr(text, "e5m2"))) {
+        return "needs a later .version";
     }
     return module->target < 90 && is_late_bf16_conversion(text, f) ? too_old : NULL;
 }

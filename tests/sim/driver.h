@@ -24,6 +24,7 @@ typedef struct {
     int capability;
     int block_shared; // the most that a block may opt in to
     int sm_threads, sm_blocks;
+    int cluster_blocks; // the most that a kernel may opt in to
 } architecture;
 
 typedef struct {

@@ -73,7 +73,8 @@ static CUresult choose_cluster(const loaded_kernel *kernel, const launch_config 
         }
     }
     memcpy(cluster, chosen ? chosen : single, sizeof single);
-    uint64_t limit = driver.arch->capability < 90 ? 1 : (kernel->allows_large_clusters ? 16 : 8);
+    uint64_t limit = (uint64_t)driver.arch->cluster_blocks;
+    limit = limit > 8 && !kernel->allows_large_clusters ? 8 : limit;
     limit = code->max_cluster && code->max_cluster < limit ? code->max_cluster : limit;
     if ((code->needs_cluster && !chosen) || !volume(cluster) || volume(cluster) > limit) {
         return refuse(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the cluster is missing or too large");

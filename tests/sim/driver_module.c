@@ -34,17 +34,28 @@ static int latest_ptx_version(void)
     return (major - 4) * 10 + minor;
 }
 
+static bool can_run(const ptx_module *ptx, int capability)
+{
+    switch (ptx->suffix[0]) {
+    case 'a':
+        return ptx->target == capability;
+    case 'f':
+        return ptx->target <= capability && ptx->target / 10 == capability / 10;
+    default:
+        return ptx->target <= capability;
+    }
+}
+
 static CUresult check_module(const ptx_module *ptx, char message[MESSAGE_BYTES])
 {
-    int capability = driver.arch->capability;
     if (ptx->version > latest_ptx_version()) {
         (void)snprintf(message, MESSAGE_BYTES, "PTX version %d.%d is later than the driver's",
                        ptx->version / 10, ptx->version % 10);
         return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
     }
-    if (ptx->arch_specific ? ptx->target != capability : ptx->target > capability) {
+    if (!can_run(ptx, driver.arch->capability)) {
         (void)snprintf(message, MESSAGE_BYTES, "PTX for sm_%d%s cannot run on %s", ptx->target,
-                       ptx->arch_specific ? "a" : "", driver.arch->name);
+                       ptx->suffix, driver.arch->name);
         return CUDA_ERROR_INVALID_PTX;
     }
     return CUDA_SUCCESS;

@@ -97,8 +97,10 @@ static double fuse_to_odd(const double *x)
 static uint64_t compute_element(const form *f, ptx_type type, const uint64_t *bits, int shift)
 {
     double x[3];
+    // A second type, as in add.f32.f16, is that of all the sources but the last.
+    int narrow = f->type_count < 2 ? 0 : 1 + (f->op->variant == FUSED);
     for (int i = 0; i < COUNT_OF(x); i++) {
-        x[i] = operand_value(f, type, bits[i] >> shift);
+        x[i] = operand_value(f, i < narrow ? f->type[1] : type, bits[i] >> shift);
     }
     double value;
     if (f->rounding != ROUND_NEAREST) {
@@ -117,6 +119,27 @@ static uint64_t compute(const form *f, const uint64_t *bits)
     ptx_type type = types[f->type[0]].element;
     uint64_t low = compute_element(f, type, bits, 0);
     return type == f->type[0] ? low : low | compute_element(f, type, bits, 16) << 16;
+}
+
+// From sm_100 on there may be a third source.
+static void run_extreme(warp *w, const instruction *in)
+{
+    if (in->operand_count == 3) {
+        run_computed(w, in);
+        return;
+    }
+    const ptx_module *module = w->launch->module;
+    if (module->target < 100 || module->version < 88 || has(in->form, MOD_ABS)) {
+        fault_illegal(w, "three sources need sm_100 and PTX 8.8, and no .abs");
+    }
+    warp_value result;
+    for (int lane = 0; lane < LANES; lane++) {
+        uint64_t bits[3] = {source(w, in, 1)[lane], source(w, in, 2)[lane]};
+        bits[0] = compute(in->form, bits);
+        bits[1] = source(w, in, 3)[lane];
+        result.lane[lane] = compute(in->form, bits);
+    }
+    put_result(w, in, &result);
 }
 
 // These approximations for f64 use and give only the upper word.
@@ -206,8 +229,12 @@ const opcode float_opcodes[] = {
     {"mul", "dss", ALL_FLOATS, ROUNDINGS " sat", .compute = compute, .variant = MULTIPLY},
     {"fma", "dsss", ALL_FLOATS, ROUNDINGS " sat relu", .compute = compute, .variant = FUSED},
     {"mad", "dsss", FLOAT_TYPES, ROUNDINGS " sat", .compute = compute, .variant = FUSED},
-    {"min", "dss", ONLY(F32) | HALF_TYPES, EXTREMES, .compute = compute, .variant = MINIMUM},
-    {"max", "dss", ONLY(F32) | HALF_TYPES, EXTREMES, .compute = compute, .variant = MAXIMUM},
+    {"min", "dss?s", ONLY(F32), EXTREMES, .run = run_extreme, .compute = compute,
+     .variant = MINIMUM},
+    {"max", "dss?s", ONLY(F32), EXTREMES, .run = run_extreme, .compute = compute,
+     .variant = MAXIMUM},
+    {"min", "dss", HALF_TYPES, EXTREMES, .compute = compute, .variant = MINIMUM},
+    {"max", "dss", HALF_TYPES, EXTREMES, .compute = compute, .variant = MAXIMUM},
     {"min", "dss", ONLY(F64), "", .compute = compute, .variant = MINIMUM},
     {"max", "dss", ONLY(F64), "", .compute = compute, .variant = MAXIMUM},
     {"div", "dss", FLOAT_TYPES, ROUNDINGS " approx full", .compute = compute, .variant = DIVIDE},

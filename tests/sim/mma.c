@@ -124,6 +124,17 @@ static bool is_known_shape(const form *f)
                      : f->m == 16 && (bytes == 16 || bytes == 32);
 }
 
+// Ada's tensor cores keep 13 bits after the point in a sum of 8-bit floats, and drop the rest.
+static void shorten_sums(warp *w, const instruction *in)
+{
+    for (int i = 0; i < in->operands[0].count; i++) {
+        uint64_t *bits = destination(w, &in->operands[0], i);
+        for (int lane = 0; lane < LANES; lane++) {
+            bits[lane] &= ~UINT64_C(0x3ff);
+        }
+    }
+}
+
 static void run_mma(warp *w, const instruction *in)
 {
     const form *f = in->form;
@@ -138,6 +149,9 @@ static void run_mma(warp *w, const instruction *in)
     read_b(w, &product, &in->operands[2], f->type[2]);
     matrix_read_sum(w, &product, &in->operands[3], f->type[3]);
     matrix_finish(w, &product, in);
+    if (w->launch->module->target == 89 && f->type[0] == F32 && type_bytes(f->type[1]) == 1) {
+        shorten_sums(w, in);
+    }
 }
 
 typedef uint16_t small_matrix[8][8];

@@ -99,26 +99,45 @@ static void parse_function(parser *p, bool is_kernel)
     p->symbols.count = outer_symbols;
 }
 
-static void parse_preamble(parser *p)
+// The first PTX version that has a target, or 0 if none does.
+static int first_version(span target)
 {
     static const struct {
-        int target, version;
-    } first_versions[] = {{80, 70}, {86, 71}, {87, 74}, {89, 78}, {90, 78}, {100, 86}};
+        const char *name;
+        int version;
+    } versions[] = {
+        {"sm_75", 63},   {"sm_80", 70},   {"sm_86", 71},   {"sm_87", 74},   {"sm_89", 78},
+        {"sm_90", 78},   {"sm_90a", 80},  {"sm_100", 86},  {"sm_100a", 86}, {"sm_100f", 88},
+        {"sm_103", 88},  {"sm_103a", 88}, {"sm_103f", 88}, {"sm_110", 90},  {"sm_110a", 90},
+        {"sm_110f", 90}, {"sm_120", 87},  {"sm_120a", 87}, {"sm_120f", 88}, {"sm_121", 88},
+        {"sm_121a", 88}, {"sm_121f", 88},
+    };
+    for (int i = 0; i < COUNT_OF(versions); i++) {
+        if (span_is(target, versions[i].name)) {
+            return versions[i].version;
+        }
+    }
+    return 0;
+}
+
+static void parse_preamble(parser *p)
+{
     ptx_module *module = p->module;
     expect_token(p, ".version");
     module->version = (int)(as_f64(expect_literal(p).bits) * 10 + 0.5);
     expect_token(p, ".target");
     span target = expect_name(p);
-    if (strncmp(target.start, "sm_", 3) != 0) {
+    int needed = first_version(target);
+    if (!needed) {
         parse_error(p, "'%.*s' is not a target", target.length, target.start);
     }
-    module->target = (int)strtol(target.start + 3, NULL, 10);
-    module->arch_specific = target.start[target.length - 1] == 'a';
-    for (int i = 0; i < COUNT_OF(first_versions); i++) {
-        int needed = module->arch_specific ? 80 : first_versions[i].version;
-        if (module->target >= first_versions[i].target && module->version < needed) {
-            parse_error(p, "this .target needs a later .version");
-        }
+    if (module->version < needed) {
+        parse_error(p, "this .target needs a later .version");
+    }
+    char *rest = NULL;
+    module->target = (int)strtol(target.start + strlen("sm_"), &rest, 10);
+    if (rest < target.start + target.length) {
+        module->suffix[0] = *rest;
     }
     while (accept_token(p, ",")) {
         expect_name(p);

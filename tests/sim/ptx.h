@@ -143,7 +143,7 @@ typedef struct ptx_function {
 struct ptx_module {
     char *text;
     int version, target; // 83 for PTX 8.3, 90 for sm_90
-    bool arch_specific;  // the `a` of sm_90a
+    char suffix[2];      // the `a` of sm_90a, the `f` of sm_100f, or empty
     uint32_t local_bytes;
     LIST(instruction) code;
     LIST(warp_value) constants;

@@ -20,10 +20,20 @@ from sim.ptx_runner import (
     library,
     load,
     module_text,
+    run_text,
     upload,
 )
 
 INCREMENT = module_text("@%first red.global.add.u32 [%a0], 1;", [None], target="sm_80")
+GIVE_REGISTERS = "setmaxnreg.dec.sync.aligned.u32 24;"
+FOUR = "{%r0, %r1, %r2, %r3}"
+F8_MMA = (
+    f"mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {FOUR}, {FOUR}, {{%r4, %r5}}, {FOUR};"
+)
+
+
+def for_gpu(name):
+    return {"target": f"sm_{name}", "version": "9.0"}
 
 
 def error_of(function, *arguments, **named):
@@ -50,7 +60,10 @@ def attribute(number, device=0):
     return value.value
 
 
-@pytest.mark.parametrize(("arch", "shared"), [("sm_90", 227), ("sm_86", 99), ("sm_80", 163)])
+@pytest.mark.parametrize(
+    ("arch", "shared"),
+    [("sm_90", 227), ("sm_86", 99), ("sm_80", 163), ("sm_103", 227), ("sm_120", 99)],
+)
 def test_each_architecture_has_its_shared_memory(arch, shared):
     with context(arch=arch):
         assert f"sm_{attribute(75)}{attribute(76)}" == arch
@@ -75,12 +88,30 @@ def test_each_architecture_has_its_shared_memory(arch, shared):
         ("sm_90", module_text("", version="9.9"), "later than the driver"),
         ("sm_90", module_text("")[:-2], "expected"),
         ("sm_90", "", "expected .version"),
+        ("sm_100", module_text("wgmma.fence.sync.aligned;", **for_gpu("100a")), "not available"),
+        ("sm_120", module_text(GIVE_REGISTERS, **for_gpu("120")), "not available"),
+        ("sm_100", module_text("add.f32.f16 %r1, %h1, %r1;", **for_gpu("90")), "not available"),
+        ("sm_86", module_text(F8_MMA, **for_gpu("86")), "not available"),
+        ("sm_103", module_text("", **for_gpu("100a")), "cannot run on sm_103"),
+        ("sm_120", module_text("", **for_gpu("100f")), "cannot run on sm_120"),
+        ("sm_100", module_text("", target="sm_100f", version="8.7"), "later .version"),
+        ("sm_90", module_text("", **for_gpu("90f")), "not a target"),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_a_module_must_suit_its_target_and_the_device(arch, text, cause):
     with context(arch=arch), pytest.raises(DriverError, match=cause):
         load(text)
+
+
+def test_blackwell_mixes_precisions_and_compares_three():
+    body = """mov.b16 %h1, 0x4200; mov.b16 %h2, 0x4000; mov.b32 %r1, 0f3F000000;
+        sub.rn.f32.f16 %r2, %h1, %r1; fma.rn.f32.bf16 %r3, %h1, %h2, 0f3F800000;
+        max.f32 %r4, %r1, %r2, %r3; min.f32 %r5, %r2, %r3, %r1;
+        @%first st.global.v4.f32 [%a0], {%r2, %r3, %r4, %r5};"""
+    results = np.zeros(4, np.float32)
+    run_text(module_text(body, [results], **for_gpu("100")), [results], arch="sm_100")
+    assert list(results) == [3 - 0.5, (32 * 2) + 1, 65, 0.5]
 
 
 @pytest.mark.parametrize(

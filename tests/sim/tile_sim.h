@@ -5,7 +5,7 @@
 // unlike on a GPU, the context stays usable. After cuInit, calls fail in a forked child, and in an
 // exit handler that was registered before it.
 //
-//   TILE_SIM_ARCH=sm_80              the devices' architecture; also sm_86, sm_89 (sm_90)
+//   TILE_SIM_ARCH=sm_80              the devices' architecture; up to sm_121 (sm_90)
 //   TILE_SIM_ASYNC=late|early        when asynchronous copies and wgmma complete (late)
 //   TILE_SIM_FAIL_CALL=n             the n-th driver call, counted from 1, fails
 //   TILE_SIM_DEVICES=n               0, 1 or 2 devices (2)

@@ -17,7 +17,7 @@ static const char *wgmma_obstacle(const gpu_plan *plan, const ir_type *type, til
 {
     const gpu_target *target = plan->options->target;
     int hint = plan->choices.warps;
-    if (!gpu_find_mma(target->wgmma, operand)) {
+    if (!gpu_find_wgmma(target, operand)) {
         return "the target has no wgmma for this type";
     }
     if (dtype_is_integer(operand) && !gpu_target_allows(target, 84) && mixes_signs(plan->kernel)) {
@@ -41,7 +41,7 @@ gpu_dot_kind gpu_dot_kind_for(const gpu_plan *plan, tile_dtype operand, const ir
     if (!wgmma_obstacle(plan, result, operand)) {
         return DOT_WGMMA;
     }
-    return gpu_find_mma(plan->options->target->mma, operand) ? DOT_MMA : DOT_FMA;
+    return gpu_find_mma(plan->options->target, operand) ? DOT_MMA : DOT_FMA;
 }
 
 gpu_dot_kind gpu_dot_kind_of(const gpu_plan *plan, const ir_inst *dot)
@@ -275,15 +275,16 @@ static void plan_dot(gpu_plan *plan, ir_inst *dot, chaining chained)
     chosen->kind = gpu_dot_kind_of(plan, dot);
     const gpu_target *target = plan->options->target;
     tile_dtype operand = dot->operands[0]->type.element;
-    chosen->shape = gpu_find_mma(chosen->kind == DOT_WGMMA ? target->wgmma : target->mma, operand);
+    chosen->shape = (chosen->kind == DOT_WGMMA ? gpu_find_wgmma : gpu_find_mma)(target, operand);
+    bool needs_long_sums = dtype_is_f8(operand) && !dot->short_sums;
     layout draft;
     if (chosen->kind == DOT_WGMMA) {
         draft = wgmma_result(type, plan->space, chained);
-        chosen->promotes = (operand == TILE_F8E4M3 || operand == TILE_F8E5M2) && !dot->short_sums &&
-                           !gpu_starts_at_zero(dot);
+        chosen->promotes = needs_long_sums && !gpu_starts_at_zero(dot);
     } else if (chosen->kind == DOT_MMA) {
         draft = mma_result(type, plan->space, chosen->shape->m, chained);
-        if (gpu_find_mma(target->wgmma, operand)) {
+        chosen->promotes = needs_long_sums;
+        if (gpu_find_wgmma(target, operand)) {
             gpu_fall_short(plan, dot->span, "the dot takes the slower mma.sync: %s",
                            wgmma_obstacle(plan, type, operand));
         }

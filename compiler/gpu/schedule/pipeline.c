@@ -63,6 +63,13 @@ static bool allows_producer(gpu_plan *plan)
         plan->warps > 3 * WARPGROUP_WARPS) {
         return false;
     }
+    if (!gpu_has_room_for_producer(plan)) {
+        gpu_fall_short(plan, plan->kernel->span,
+                       "there is no producer or TMA: on %s it would leave the tiles too few "
+                       "registers; use smaller tiles, or an architecture that ends in `a`",
+                       plan->options->target->name);
+        return false;
+    }
     // Other effects stay with the consumers, and the producer reads only what no block writes. So a
     // block that it has run ahead into has not started, as far as any other can tell.
     IR_WALK (inst, plan->kernel->body) {

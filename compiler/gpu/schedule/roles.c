@@ -105,7 +105,6 @@ void gpu_expand_roles(gpu_plan *plan, const gpu_leads *leads)
     plan->producer = ir_kernel_clone(plan->kernel);
     keep_role(plan->producer, true);
     keep_role(plan->kernel, false);
-    plan->entry.threads += WARPGROUP_THREADS;
     gpu_share_registers(plan, 1);
 }
 

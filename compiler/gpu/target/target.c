@@ -1,59 +1,65 @@
 #include "compiler/gpu/target/target.h"
 
+#include "runtime/architecture.h"
+
 #include <stddef.h>
 #include <string.h>
 
 // The latest PTX that a file needs, unless its target or linked code needs more: CUDA 12.4's.
 #define FILE_PTX 84
 
-static const mma_shape mma_80[] = {
-    {TILE_F16, 16, 16},
-    {TILE_BF16, 16, 16},
-    {TILE_TF32, 16, 8},
-    {TILE_I8, 16, 32},
-    {TILE_U8, 16, 32},
-    {TILE_F64, 8, 4},
-    {0},
-};
+// The lowest PTX in which mma.sync takes f8.
+#define F8_MMA_PTX 84
 
-static const mma_shape mma_90[] = {
-    {TILE_F16, 16, 16},
-    {TILE_BF16, 16, 16},
-    {TILE_TF32, 16, 8},
-    {TILE_I8, 16, 32},
-    {TILE_U8, 16, 32},
-    {TILE_F64, 16, 8},
-    {0},
-};
+// clang-format off
+#define BELOW_F64 \
+    {TILE_F16, 16, 16}, {TILE_BF16, 16, 16}, {TILE_TF32, 16, 8}, {TILE_I8, 16, 32}, {TILE_U8, 16, 32}
+#define F8 {TILE_F8E4M3, 16, 32}, {TILE_F8E5M2, 16, 32}
 
-static const mma_shape wgmma_90[] = {
-    {TILE_F16, 16, 16}, {TILE_BF16, 16, 16},   {TILE_TF32, 16, 8},    {TILE_I8, 16, 32},
-    {TILE_U8, 16, 32},  {TILE_F8E4M3, 16, 32}, {TILE_F8E5M2, 16, 32}, {0},
-};
+static const mma_shape mma_80[] = {BELOW_F64, {TILE_F64, 8, 4}, {0}};
+static const mma_shape mma_89[] = {BELOW_F64, F8, {TILE_F64, 8, 4}, {0}};
+static const mma_shape mma_90[] = {BELOW_F64, F8, {TILE_F64, 16, 8}, {0}};
+// Hopper's own f8 instruction is wgmma. For an mma.sync, ptxas converts each fragment to f16.
+static const mma_shape mma_90a[] = {BELOW_F64, {TILE_F64, 16, 8}, {0}};
+static const mma_shape wgmma_90a[] = {BELOW_F64, F8, {0}};
 
 // A row holds what the compiler uses of a GPU, which may be less than the GPU has.
-// PTX without a suffix runs on every later GPU, of which the smallest have 99 KiB.
-#define PORTABLE .registers = 65536, .shared_bytes = 99 * 1024, .largest_cluster = 1
-#define SINCE_90                                                                               \
-    .mma = mma_90, .has_stmatrix = true, .has_bf16_atomics = true, .has_vector_atomics = true, \
-    .has_tf32_rounding = true, .has_dependent_launch = true, .f8_cast_ptx = 78
+#define SHARED_KIB(count) .registers = 65536, .shared_bytes = (count) * 1024
+#define AMPERE .largest_cluster = 1, .mma = mma_80
+#define SINCE_90 \
+    .largest_cluster = 8, .has_tma = true, .has_transactions = true, .has_stmatrix = true, \
+    .has_bf16_atomics = true, .has_vector_atomics = true, .has_tf32_rounding = true, \
+    .has_dependent_launch = true, .f8_cast_ptx = 78
+#define PLAIN SINCE_90, .mma = mma_90
+#define SUFFIXED PLAIN, .has_setmaxnreg = true
 
 // Later rows are better.
 static const gpu_target targets[] = {
-    {"sm_80", 80, 70, PORTABLE, .mma = mma_80},
-    {"sm_86", 86, 71, PORTABLE, .mma = mma_80},
-    {"sm_87", 87, 74, PORTABLE, .mma = mma_80},
-    {"sm_89", 89, 78, PORTABLE, .mma = mma_80, .f8_cast_ptx = 81},
-    {"sm_90", 90, 78, PORTABLE, SINCE_90},
-    {"sm_90a", 90, 80, .is_exclusive = true, .registers = 65536, .shared_bytes = 227 * 1024,
-     .largest_cluster = 8, SINCE_90, .wgmma = wgmma_90, .has_tma = true, .has_transactions = true,
-     .has_setmaxnreg = true, .has_multicast = true},
-    {"sm_100", 100, 86, PORTABLE, SINCE_90},
-    {"sm_103", 103, 88, PORTABLE, SINCE_90},
-    {"sm_110", 110, 90, PORTABLE, SINCE_90},
-    {"sm_120", 120, 87, PORTABLE, SINCE_90},
-    {"sm_121", 121, 88, PORTABLE, SINCE_90},
+    // An A100 has 163 KiB, but this is the target whose files run on every GPU.
+    {"sm_80",    80, 70, SHARED_KIB(99),  AMPERE},
+    {"sm_86",    86, 71, SHARED_KIB(99),  AMPERE},
+    {"sm_87",    87, 74, SHARED_KIB(163), AMPERE},
+    {"sm_89",    89, 78, SHARED_KIB(99),  .largest_cluster = 1, .mma = mma_89, .f8_cast_ptx = 81},
+    {"sm_90",    90, 80, SHARED_KIB(227), PLAIN},
+    {"sm_90a",   90, 80, SHARED_KIB(227), SINCE_90, .mma = mma_90a, .wgmma = wgmma_90a,
+                         .has_setmaxnreg = true, .has_multicast = true},
+    {"sm_100",  100, 86, SHARED_KIB(227), PLAIN},
+    {"sm_100f", 100, 88, SHARED_KIB(227), SUFFIXED},
+    {"sm_100a", 100, 86, SHARED_KIB(227), SUFFIXED},
+    {"sm_103",  103, 88, SHARED_KIB(227), PLAIN},
+    {"sm_103f", 103, 88, SHARED_KIB(227), SUFFIXED},
+    {"sm_103a", 103, 88, SHARED_KIB(227), SUFFIXED},
+    {"sm_110",  110, 90, SHARED_KIB(227), PLAIN},
+    {"sm_110f", 110, 90, SHARED_KIB(227), SUFFIXED},
+    {"sm_110a", 110, 90, SHARED_KIB(227), SUFFIXED},
+    {"sm_120",  120, 87, SHARED_KIB(99),  PLAIN},
+    {"sm_120f", 120, 88, SHARED_KIB(99),  SUFFIXED},
+    {"sm_120a", 120, 87, SHARED_KIB(99),  SUFFIXED},
+    {"sm_121",  121, 88, SHARED_KIB(99),  PLAIN},
+    {"sm_121f", 121, 88, SHARED_KIB(99),  SUFFIXED},
+    {"sm_121a", 121, 88, SHARED_KIB(99),  SUFFIXED},
 };
+// clang-format on
 
 const gpu_target *gpu_target_at(int index)
 {
@@ -62,20 +68,12 @@ const gpu_target *gpu_target_at(int index)
 
 const gpu_target *gpu_target_named(const char *name)
 {
-    const gpu_target *stand_in = NULL;
     for (int i = 0; gpu_target_at(i); i++) {
-        size_t length = strlen(targets[i].name);
-        const char *suffix = strncmp(targets[i].name, name, length) == 0 ? name + length : NULL;
-        if (suffix && !*suffix) {
+        if (strcmp(targets[i].name, name) == 0) {
             return &targets[i];
         }
-        // A later GPU's variant that has no row of its own gets the plain one's code.
-        if (suffix && (strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0) &&
-            targets[i].capability >= 100) {
-            stand_in = &targets[i];
-        }
     }
-    return stand_in;
+    return NULL;
 }
 
 const gpu_target *gpu_target_for_capability(int capability)
@@ -89,11 +87,11 @@ const gpu_target *gpu_target_for_capability(int capability)
 
 bool gpu_target_runs_on(const gpu_target *target, int capability)
 {
-    return target->is_exclusive ? target->capability == capability
-                                : target->capability <= capability;
+    char suffix = target->name[strlen(target->name) - 1];
+    return architecture_runs_on(target->capability, suffix, capability);
 }
 
-const mma_shape *gpu_find_mma(const mma_shape *list, tile_dtype operand)
+static const mma_shape *find_shape(const mma_shape *list, tile_dtype operand)
 {
     for (; list && list->m; list++) {
         if (list->operand == operand) {
@@ -101,6 +99,22 @@ const mma_shape *gpu_find_mma(const mma_shape *list, tile_dtype operand)
         }
     }
     return NULL;
+}
+
+int gpu_mma_ptx(tile_dtype operand)
+{
+    return dtype_is_f8(operand) ? F8_MMA_PTX : 0;
+}
+
+const mma_shape *gpu_find_mma(const gpu_target *target, tile_dtype operand)
+{
+    return gpu_target_allows(target, gpu_mma_ptx(operand)) ? find_shape(target->mma, operand)
+                                                           : NULL;
+}
+
+const mma_shape *gpu_find_wgmma(const gpu_target *target, tile_dtype operand)
+{
+    return find_shape(target->wgmma, operand);
 }
 
 void gpu_target_fit_driver(gpu_target *target, int driver_version, bool is_for_file)

@@ -14,12 +14,11 @@ typedef struct {
 } mma_shape;
 
 typedef struct {
-    const char *name;  // `sm_90a`
-    int capability;    // 90
-    int ptx_version;   // the lowest that has this target: 80 for PTX 8.0
-    bool is_exclusive; // its code runs on this capability alone, and not on later ones
+    const char *name; // `sm_90a`
+    int capability;   // 90
+    int ptx_version;  // the lowest that has this target: 80 for PTX 8.0
 
-    int shared_bytes;    // for one block, on every GPU that can run the code
+    int shared_bytes;    // for one block
     int registers;       // of a multiprocessor
     int largest_cluster; // in blocks; 1 for no clusters
 
@@ -43,12 +42,15 @@ typedef struct {
 
 // NULL if there is no such target.
 const gpu_target *gpu_target_named(const char *name);
-// The best target for a GPU, or NULL if it is too old. The caller may raise `shared_bytes` in a
+// The best target for a GPU, or NULL if it is too old. The caller may change `shared_bytes` in a
 // copy.
 const gpu_target *gpu_target_for_capability(int capability);
 bool gpu_target_runs_on(const gpu_target *target, int capability);
-// The instruction of a list that multiplies this type, or NULL.
-const mma_shape *gpu_find_mma(const mma_shape *list, tile_dtype operand);
+// The instruction that multiplies this type, or NULL if the target or its driver has none.
+const mma_shape *gpu_find_mma(const gpu_target *target, tile_dtype operand);
+const mma_shape *gpu_find_wgmma(const gpu_target *target, tile_dtype operand);
+// The lowest PTX for an mma.sync of this type, or 0 if its target's own will do.
+int gpu_mma_ptx(tile_dtype operand);
 // Fits a copy to a driver, given as 12040 for CUDA 12.4. Code for a file may meet other drivers, so
 // it takes no advantage of a recent one.
 void gpu_target_fit_driver(gpu_target *target, int driver_version, bool is_for_file);

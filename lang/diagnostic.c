@@ -6,6 +6,7 @@
 
 // Of errors, and separately of warnings.
 #define MAX_MESSAGES 30
+#define MAX_REMARKS 1000
 // A longer line is shown only around the place.
 #define MAX_SHOWN_BYTES 160
 
@@ -27,16 +28,18 @@ static bool should_drop(compilation *context, const diagnostic *message)
             are_together(context, earlier->span, message->span)) {
             return true;
         }
-        same_kind += earlier->is_error == message->is_error;
+        same_kind +=
+            earlier->is_error == message->is_error && earlier->is_remark == message->is_remark;
     }
-    context->omitted_count += same_kind >= MAX_MESSAGES;
-    return same_kind >= MAX_MESSAGES;
+    bool is_one_too_many = same_kind >= (message->is_remark ? MAX_REMARKS : MAX_MESSAGES);
+    context->omitted_count += is_one_too_many;
+    return is_one_too_many;
 }
 
-static void add_message(compilation *context, bool is_error, source_span span, const char *text)
+static void add_message(compilation *context, diagnostic message, const char *text)
 {
-    diagnostic message = {.is_error = is_error, .span = span, .text = text};
-    context->error_count += is_error;
+    message.text = text;
+    context->error_count += message.is_error;
     context->latest_dropped = should_drop(context, &message);
     if (!context->latest_dropped) {
         ARENA_PUSH(&context->memory, context->diagnostics, context->diagnostic_count, message);
@@ -55,7 +58,8 @@ void report_error(compilation *context, source_span span, const char *format, ..
 {
     va_list arguments;
     va_start(arguments, format);
-    add_message(context, true, span, arena_vprintf(&context->memory, format, arguments));
+    add_message(context, (diagnostic){.is_error = true, .span = span},
+                arena_vprintf(&context->memory, format, arguments));
     va_end(arguments);
 }
 
@@ -63,7 +67,17 @@ void report_warning(compilation *context, source_span span, const char *format, 
 {
     va_list arguments;
     va_start(arguments, format);
-    add_message(context, false, span, arena_vprintf(&context->memory, format, arguments));
+    add_message(context, (diagnostic){.span = span},
+                arena_vprintf(&context->memory, format, arguments));
+    va_end(arguments);
+}
+
+void report_remark(compilation *context, source_span span, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_message(context, (diagnostic){.is_remark = true, .span = span},
+                arena_vprintf(&context->memory, format, arguments));
     va_end(arguments);
 }
 
@@ -196,8 +210,8 @@ static void show_snippet(renderer *render, source_span span, int line, const cha
     text_printf(out, "\n");
 }
 
-static void show_message(renderer *render, source_span span, const char *label, const char *style,
-                         const char *text)
+static source_place show_line(renderer *render, source_span span, const char *label,
+                              const char *style, const char *text)
 {
     source_place place = source_locate(render->context, span);
     if (place.line) {
@@ -216,6 +230,13 @@ static void show_message(renderer *render, source_span span, const char *label, 
         text_printf(&render->out, "%s", *line ? "\n" : "");
     }
     text_printf(&render->out, "\n");
+    return place;
+}
+
+static void show_message(renderer *render, source_span span, const char *label, const char *style,
+                         const char *text)
+{
+    source_place place = show_line(render, span, label, style, text);
     if (place.column) {
         show_snippet(render, span, place.line, style);
     }
@@ -238,6 +259,10 @@ static bool show_all(compilation *context, void *data)
     renderer *render = data;
     for (int i = render->first; i < context->diagnostic_count; i++) {
         const diagnostic *message = &context->diagnostics[i];
+        if (message->is_remark) {
+            show_line(render, message->span, "note", CYAN, message->text);
+            continue;
+        }
         show_message(render, message->span, message->is_error ? "error" : "warning",
                      message->is_error ? RED : YELLOW, message->text);
         show_notes(render, message, true, false);

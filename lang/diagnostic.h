@@ -51,7 +51,8 @@ typedef struct {
 } diagnostic_note;
 
 typedef struct {
-    bool is_error; // else a warning
+    bool is_error;
+    bool is_remark; // the program asked for it. What is neither is a warning.
     source_span span;
     const char *text;
     diagnostic_note *notes;
@@ -100,6 +101,8 @@ const char *source_line_text(compilation *context, source_span span, source_span
 void report_error(compilation *context, source_span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void report_warning(compilation *context, source_span span, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void report_remark(compilation *context, source_span span, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 // These three add to the latest error or warning.
 void report_note(compilation *context, source_span span, const char *format, ...)

@@ -3,7 +3,9 @@
 #include "runtime/asserts.h"
 
 #include "runtime/at_exit.h"
+#include "runtime/bind.h"
 #include "runtime/error.h"
+#include "runtime/pool.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,7 +13,7 @@
 #include <sys/mman.h>
 
 #define PAGE_BYTES 4096
-#define RECORD_BYTES 64
+#define RECORD_BYTES sizeof(assert_record)
 
 struct assert_slot {
     struct assert_slot *next;
@@ -64,7 +66,7 @@ static tile_status add_slot(gpu_context *context, assert_slot **added)
     if (!slot) {
         return FAIL_MEMORY();
     }
-    if (last && last->place + 1 < PAGE_BYTES / RECORD_BYTES) {
+    if (last && last->place + 1 < (int)(PAGE_BYTES / RECORD_BYTES)) {
         slot->record = (assert_record *)((char *)last->record + RECORD_BYTES);
         slot->address = last->address + RECORD_BYTES;
         slot->place = last->place + 1;
@@ -99,6 +101,33 @@ tile_status asserts_claim(gpu_context *context, const kernel_signature *signatur
     return status;
 }
 
+tile_status tile_internal_fail_assert(const kernel_signature *kernel, const assert_record *record)
+{
+    const signature_assert *site = &kernel->asserts[record->failed - 1];
+    pool memory = {0};
+    const char *shown = "";
+    const char *rest = site->form;
+    tile_dtype type = TILE_BOOL;
+    for (int i = 0; i < MAX_SHOWN; i++) {
+        const char *start = rest;
+        const char *open = form_next_value(&rest, &type);
+        if (!open) {
+            break;
+        }
+        char number[32];
+        scalar_bits bits = 0;
+        memcpy(&bits, &record->shown[i], dtype_bytes(type));
+        scalar_format(number, sizeof number, type, bits);
+        shown = pool_printf(&memory, "%s%.*s%s", shown, (int)(open - start), start, number);
+    }
+    tile_internal_set_error("%s:%d: assertion failed in block (%u, %u, %u) of %s: %s%s", site->file,
+                            site->line, record->block[0], record->block[1], record->block[2],
+                            kernel->name, site->text,
+                            rest ? pool_printf(&memory, " (%s%s)", shown, rest) : "");
+    pool_free(&memory);
+    return TILE_ERROR_ASSERT;
+}
+
 static void describe_failure(const assert_slot *slot)
 {
     const kernel_signature *owner = slot->owner;
@@ -107,10 +136,7 @@ static void describe_failure(const assert_slot *slot)
         tile_internal_set_error("%s", slot->message ? slot->message : "an assertion failed");
         return;
     }
-    const signature_assert *site = &owner->asserts[index];
-    const uint32_t *block = slot->record->block;
-    tile_internal_set_error(ASSERT_MESSAGE, site->file, site->line, block[0], block[1], block[2],
-                            owner->name, site->text);
+    tile_internal_fail_assert(owner, slot->record);
 }
 
 void asserts_release(gpu_context *context, assert_slot *slot)

@@ -17,7 +17,8 @@ tile_status asserts_report(gpu_context *context);
 // How many failures are waiting to be reported.
 int asserts_count(gpu_context *context);
 
-// The words for a failure, on the GPU and on the interpreter alike.
-#define ASSERT_MESSAGE "%s:%d: assertion failed in block (%u, %u, %u) of %s: %s"
+// Sets the message for a failure, on the GPU and on the interpreter alike.
+TILE_API tile_status tile_internal_fail_assert(const kernel_signature *kernel,
+                                               const assert_record *record);
 
 #endif

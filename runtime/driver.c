@@ -119,6 +119,9 @@ static tile_status describe_device(int index, cuda_device *device)
         {DEVICE_MULTIPROCESSORS, &info->multiprocessors},
         {DEVICE_SHARED_BYTES, &info->shared_bytes},
         {DEVICE_L2_BYTES, &info->l2_bytes},
+        {DEVICE_CLOCK, &info->kilohertz},
+        {DEVICE_MEMORY_CLOCK, &info->memory_kilohertz},
+        {DEVICE_MEMORY_BUS, &info->memory_bus_bits},
     };
     for (size_t i = 0; i < sizeof queries / sizeof *queries; i++) {
         TRY(CUDA_CALL(&driver, cuDeviceGetAttribute, queries[i].value, queries[i].attribute,

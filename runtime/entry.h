@@ -83,10 +83,12 @@ typedef struct {
 } kernel_entry;
 
 // Zeroed memory that both sides can reach. The first block to fail swaps `claimed` to 1, writes
-// `block`, and then writes `failed`: one more than the assert's number in the signature.
+// `block` and `shown`, and then writes `failed`: one more than the assert's number in the
+// signature.
 typedef struct {
     uint32_t claimed, failed;
     uint32_t block[3];
+    scalar_bits shown[MAX_SHOWN]; // only as many low bytes as each one's type has
 } assert_record;
 
 #endif

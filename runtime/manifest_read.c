@@ -293,6 +293,7 @@ static void read_signature(reader *in, kernel_signature *kernel)
         kernel->asserts[i].file = read_string(in);
         kernel->asserts[i].line = read_int(in, INT_MAX);
         kernel->asserts[i].text = read_string(in);
+        kernel->asserts[i].form = take_word(in, "shows") ? read_string(in) : NULL;
     }
     next_line(in, "grid");
     kernel->grid_rank = read_labelled(in, "rank", 3);

@@ -166,7 +166,26 @@ typedef struct {
 typedef struct {
     const char *file, *text;
     int line;
+    // The condition at an element that fails it, or NULL. Each value that the kernel reports stands
+    // as its type in braces: `{i32} < {i64}, at element [{i32}]`.
+    const char *form;
 } signature_assert;
+
+#define MAX_SHOWN 13
+
+// Moves `*form`, which may be NULL, past its next value, and gives where that starts; or NULL.
+static inline const char *form_next_value(const char **form, tile_dtype *type)
+{
+    char name[8] = "";
+    const char *open = *form ? strchr(*form, '{') : NULL;
+    size_t length = open ? strcspn(open + 1, "}") : 0;
+    if (!open || length >= sizeof name || !open[1 + length]) {
+        return NULL;
+    }
+    memcpy(name, open + 1, length);
+    *form = open + length + 2;
+    return dtype_from_name(name, type) ? open : NULL;
+}
 
 typedef struct {
     const char *name;

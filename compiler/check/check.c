@@ -67,6 +67,7 @@ static ir_kernel *instantiate(compilation *context, const kernel_outline *kernel
             apply_attributes(&check, kernel);
         }
         if (bind_signature(&check, kernel) && with_body) {
+            check.watches = options->watches;
             check_block(&check, kernel->item->body);
             spend(&check, 0);
         }
@@ -76,6 +77,7 @@ static ir_kernel *instantiate(compilation *context, const kernel_outline *kernel
     if (with_body && !has_failed(&check)) {
         warn_of_results(&check, kernel);
         make_indices_exact(&check);
+        explain_assertions(&check);
         emit_finish(&check);
         find_footprints(&check);
     }

@@ -82,6 +82,8 @@ typedef struct {
     int outcome_count;
     // With no outcomes: the kernel is checked for its errors alone, so any will do.
     bool samples_rules;
+    // A WATCH follows each binding and assignment of a number, with the name as its `text`.
+    bool watches;
 } check_options;
 
 // Reports each definition that names a compile-time parameter of none of the kernels.

@@ -132,6 +132,7 @@ typedef struct {
     source_span library_call;
     int errors_before_library;
     bool on_host;                // in the signature
+    bool watches;                // as the options say, but not in a function that combines elements
     bool is_defining;            // in a value that the caller gave a compile-time parameter
     float_mode mode, modes_used; // of the forms such as `approx` around here
     // The latest `dot` with no accumulator, which a sum may adopt.
@@ -417,6 +418,12 @@ bool expect_ordering(checker *check, const call *site, bool on_scalars, ir_acces
 
 // bitcast.c
 value check_bitcast(checker *check, const call *site);
+
+// assertions.c: for the finished body.
+void explain_assertions(checker *check);
+
+// debug.c: if the options ask for it, shows the interpreter what a name has just been given.
+void watch_value(checker *check, const symbol *name, source_span span, value content);
 
 // print.c
 value check_print(checker *check, const call *site);

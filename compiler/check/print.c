@@ -6,6 +6,10 @@
 
 #define DIGITS "0123456789"
 #define MOST_DIGITS 3
+// A larger tile is shown in rows.
+#define MOST_ON_A_LINE 16
+// The values come after `format`, `end`, `rows` and `block`.
+#define FIRST_VALUE 4
 
 // What stands between `{:` and `}`.
 typedef struct {
@@ -110,7 +114,27 @@ typedef struct {
     ir_value **operands;
     int count;
     text_buffer piece; // the text since the last operand
+    value rows;        // as it was given
 } printed;
+
+static bool goes_in_rows(const printed *out, value shown)
+{
+    ir_type type = type_of(shown);
+    bool is_large = ir_element_count(&type) > MOST_ON_A_LINE;
+    return type.rank > 1 && (out->rows.kind == VALUE_ABSENT ? is_large : out->rows.bits);
+}
+
+// Makes the text end with a line, so that the tile's first row stands over the others.
+static void start_rows(printed *out)
+{
+    text_buffer *piece = &out->piece;
+    while (piece->length && piece->data[piece->length - 1] == ' ') {
+        piece->data[--piece->length] = '\0';
+    }
+    if (piece->length ? piece->data[piece->length - 1] != '\n' : out->count > 0) {
+        text_printf(piece, "\n");
+    }
+}
 
 static bool add_value(checker *check, printed *out, const format_spec *spec, value shown)
 {
@@ -130,9 +154,19 @@ static bool add_value(checker *check, printed *out, const format_spec *spec, val
         shown = adopt(check, shown, TILE_U64);
     }
     shown = shown.kind == VALUE_REAL ? cast_value(check, shown, TILE_F64) : settle(check, shown);
-    const char *directive = is_poison(shown) ? NULL : find_directive(check, spec, &shown);
+    if (is_poison(shown)) {
+        return false;
+    }
+    bool in_rows = goes_in_rows(out, shown);
+    format_spec columns = {"", is_float(shown) ? "10" : "5", .only_pads = true};
+    const char *directive =
+        find_directive(check, in_rows && !*spec->text ? &columns : spec, &shown);
     if (!directive) {
         return false;
+    }
+    if (in_rows) {
+        start_rows(out);
+        directive = arena_printf(check->memory, "\n%s", directive);
     }
     out->operands[out->count] = emit_value(check, shown);
     out->directives[out->count] = directive;
@@ -150,6 +184,52 @@ static value fail_count(checker *check, const call *site, const char *problem)
     return POISON;
 }
 
+// Whether this is the block that `block` names, by a number or a list of them; true if it is
+// absent.
+static value is_chosen_block(checker *check, value block)
+{
+    value is_chosen = value_bool(true);
+    bool is_list = block.kind == VALUE_LIST;
+    int count = is_list ? block.count : 1;
+    if (count < 1 || count > 3) {
+        return fail(check, block.span, "a block has 1 to 3 numbers, not %d", count);
+    }
+    for (int axis = 0; axis < 3 && block.kind != VALUE_ABSENT; axis++) {
+        value number = axis >= count ? value_integer(0) : is_list ? block.items[axis] : block;
+        if (!is_integer(number) || !is_scalar(number)) {
+            return fail_expected(check, number, "a scalar integer, or a list of them, for `block`");
+        }
+        number = convert_index(check, number);
+        if (is_poison(number)) {
+            return number;
+        }
+        value own = emit_leaf(check, IR_BLOCK_ID, axis, TILE_I64);
+        value is_same = apply_binary(check, IR_EQ, own, number);
+        is_chosen = axis ? apply_binary(check, IR_AND, is_chosen, is_same) : is_same;
+    }
+    return is_chosen;
+}
+
+static value emit_chosen_print(checker *check, const printed *out, value block)
+{
+    value is_chosen = is_chosen_block(check, block);
+    if (is_poison(is_chosen)) {
+        return POISON;
+    }
+    branch choice;
+    if (is_chosen.kind == VALUE_TILE) {
+        branch_begin(check, &choice, is_chosen.ir);
+    }
+    ir_inst *inst = emit_statement(check, IR_PRINT, out->operands, out->count);
+    inst->pieces = out->pieces;
+    inst->directives = out->directives;
+    if (is_chosen.kind == VALUE_TILE) {
+        branch_else(check);
+        branch_end(check);
+    }
+    return NOTHING;
+}
+
 value check_print(checker *check, const call *site)
 {
     value format = site->args[0];
@@ -162,12 +242,15 @@ value check_print(checker *check, const call *site)
     if (end.kind != VALUE_ABSENT && end.kind != VALUE_STRING) {
         return fail_expected(check, end, "a string");
     }
-    printed out = {.piece = {.memory = check->memory}};
+    printed out = {.piece = {.memory = check->memory}, .rows = site->args[2]};
+    if (!expect_flag(check, out.rows, &(bool){false})) {
+        return POISON;
+    }
     out.pieces = ARENA_NEW(check->memory, const char *, site->count);
     out.directives = ARENA_NEW(check->memory, const char *, site->count);
     out.operands = ARENA_NEW(check->memory, ir_value *, site->count);
     const char *rest = format.text;
-    for (int i = 2; i < site->count; i++) {
+    for (int i = FIRST_VALUE; i < site->count; i++) {
         const char *open = copy_piece(&out.piece, rest);
         if (!open) {
             return fail_count(check, site, "more values than `{}`s");
@@ -183,8 +266,5 @@ value check_print(checker *check, const call *site)
     }
     text_printf(&out.piece, "%s", end.kind == VALUE_STRING ? end.text : "\n");
     out.pieces[out.count] = text_string(&out.piece);
-    ir_inst *inst = emit_statement(check, IR_PRINT, out.operands, out.count);
-    inst->pieces = out.pieces;
-    inst->directives = out.directives;
-    return NOTHING;
+    return emit_chosen_print(check, &out, site->args[3]);
 }

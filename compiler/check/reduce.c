@@ -81,9 +81,12 @@ static bool add_combiner(checker *check, ir_inst *inst, combiner how)
         params[i].span = here(check);
     }
     ir_region *outer = region_enter(check, region);
+    bool watches = check->watches;
+    check->watches = false;
     bool is_custom = how.function.kind == VALUE_FUNCTION;
     value results = is_custom ? call_function(check, how.function, here(check), params, 2 * count)
                               : apply(check, how.op, params, 2);
+    check->watches = watches;
     bool is_sound = yield_combined(check, region, results, value_text(check->memory, how.function));
     region_leave(check, outer);
     return is_sound;

@@ -158,6 +158,7 @@ const char *foreign_name_hint(const char *name)
         {" __syncthreads syncthreads barrier debug_barrier ",
          "leave it out: a block's accesses take effect in program order"},
         {" printf device_print ", "write `print(\"x = {}\", x)`"},
+        {" device_assert assert_ ", "write `assert(c, \"text\")`"},
         {" matmul mma ", "a matrix product is written `dot(a, b)`"},
         {" not ", "`not` is written `!`"},
         {" expand_dims unsqueeze ", "a new axis is a `none` subscript: `t[:, none]`"},

@@ -207,6 +207,7 @@ static void assign_target(checker *check, const ast_node *target, value place, v
         help_with_misfit(check, variable_at(check, index), place.ir->type, content);
     } else {
         assign(check, index, converted.ir);
+        watch_value(check, target->name, target->span, converted);
     }
 }
 

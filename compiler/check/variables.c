@@ -71,6 +71,7 @@ int variable_declare(checker *check, const symbol *name, source_span span, value
         declared.shadowed = entry->innermost;
         entry->innermost = index;
         observe(check, name, span, content);
+        watch_value(check, name, span, content);
     }
     if (content.kind == VALUE_FUNCTION) {
         declared.callable = index;

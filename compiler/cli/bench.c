@@ -1,6 +1,8 @@
 // `tilec bench`. Every timed run starts alike: with the `mut` arrays as they were given, and with
 // an L2 cache that holds none of the data.
+#include "compiler/cli/peak.h"
 #include "compiler/cli/workload.h"
+#include "compiler/jit/work.h"
 #include "compiler/tune/winner.h"
 #include "runtime/context.h"
 #include "runtime/error.h"
@@ -12,6 +14,7 @@
 #define FEWEST_RUNS 5
 #define MOST_RUNS 1000
 #define BUDGET_SECONDS 0.5
+#define COUNTING_SECONDS 3
 
 typedef struct {
     workload *load;
@@ -82,7 +85,8 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void report_kernel(const workload *load)
+// Gives the kernel that ran.
+static tile_kernel *report_kernel(const workload *load)
 {
     stored_winner winner = {0};
     if (!load->launch.grid_rank) {
@@ -95,9 +99,65 @@ static void report_kernel(const workload *load)
     if (winner.instance) {
         fprintf(load->report, WINNER_LINE, winner.label);
     }
+    return winner.instance ? winner.instance : load->kernel;
 }
 
-static void report(const workload *load, double *times, int count)
+static void report_rate(const workload *load, double rate, double peak, const char *unit,
+                        const char *what)
+{
+    bool is_large = rate >= 1e12 && *unit != 'B';
+    double scale = is_large ? 1e-12 : 1e-9;
+    fprintf(load->report, "  %.4g %c%s/s%s", rate * scale, is_large ? 'T' : 'G', unit, what);
+    if (peak > 0) {
+        fprintf(load->report, ": %.3g%% of the peak of %.5g", 100 * rate / peak, peak * scale);
+    }
+    fprintf(load->report, "\n");
+}
+
+static int is_past(void *deadline)
+{
+    return now() > *(const double *)deadline;
+}
+
+static void ignore(const tile_diagnostic *diagnostic, void *user)
+{
+    (void)diagnostic;
+    (void)user;
+}
+
+static tile_status report_arithmetic(const workload *load, tile_kernel *kernel, double seconds)
+{
+    tile_arg *args = NULL;
+    TRY(workload_copy(load, &args));
+    double deadline = now() + COUNTING_SECONDS;
+    tile_interpret_options options = {sizeof options,         TILE_INTERPRET_UNCHECKED,
+                                      load->launch.grid_rank, .on_diagnostic = ignore,
+                                      .user = &deadline,      .should_stop = is_past};
+    memcpy(options.grid, load->launch.grid, sizeof options.grid);
+    launch_work work;
+    tile_status status = tile_internal_count_work(kernel, args, load->count, &options, &work);
+    if (status == TILE_ERROR_STOPPED || status == TILE_ERROR_UNSUPPORTED) {
+        fprintf(load->report, "  the arithmetic is not counted: the interpreter %s\n",
+                status == TILE_ERROR_STOPPED ? "would take too long to follow the branches"
+                                             : "cannot follow the branches");
+        return TILE_OK;
+    }
+    for (int is_dot = 1; is_dot >= 0 && !status; is_dot--) {
+        for (tile_dtype type = 0; type < DTYPE_COUNT; type++) {
+            double count = (is_dot ? work.dots : work.others)[type];
+            const char *what = pool_printf(&load->call->memory, " in %.4g operations %s %s", count,
+                                           is_dot ? "of dots on" : "on", dtype_table[type].name);
+            if (count > 0) {
+                report_rate(load, count / seconds,
+                            load->gpu ? peak_operations(load->gpu, type, is_dot) : 0,
+                            dtype_is_float(type) ? "FLOP" : "OP", what);
+            }
+        }
+    }
+    return status;
+}
+
+static tile_status report(const workload *load, double *times, int count)
 {
     qsort(times, (size_t)count, sizeof *times, compare_times);
     double median = times[count / 2];
@@ -107,12 +167,19 @@ static void report(const workload *load, double *times, int count)
             bytes += (double)array_bytes(&load->host[i]) * (is_mut(load, i) ? 2 : 1);
         }
     }
-    report_kernel(load);
+    tile_kernel *kernel = report_kernel(load);
     fprintf(load->report, "  median %.2f us, fastest %.2f us, slowest %.2f us, of %d runs\n",
             median * 1e6, times[0] * 1e6, times[count - 1] * 1e6, count);
-    if (median > 0) {
-        fprintf(load->report, "  %.4g GB/s, if each element moves once\n", bytes / median * 1e-9);
+    if (median <= 0) {
+        return TILE_OK;
     }
+    report_rate(load, bytes / median, load->gpu ? peak_bytes(load->gpu) : 0, "B",
+                ", if each element moves once");
+    if (load->call->is_ptx) {
+        fprintf(load->report, "  the arithmetic is not counted: that needs source\n");
+        return TILE_OK;
+    }
+    return report_arithmetic(load, kernel, median);
 }
 
 static tile_status measure(const bench *state, tile_status (*time_one)(const bench *, double *))
@@ -125,8 +192,7 @@ static tile_status measure(const bench *state, tile_status (*time_one)(const ben
     }
     // A launch reports the failed `assert` of the one before, which leaves the last.
     TRY(state->load->gpu ? tile_synchronize(state->load->gpu->index, NULL) : TILE_OK);
-    report(state->load, times, count);
-    return TILE_OK;
+    return report(state->load, times, count);
 }
 
 static tile_status set_up_gpu(bench *state)

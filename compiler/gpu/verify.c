@@ -216,8 +216,9 @@ const char *gpu_rule_waits(const gpu_plan *plan, const ir_inst *inst)
 
 const char *gpu_rule_blocks(const gpu_plan *plan, const ir_inst *inst)
 {
-    (void)plan;
-    return unless(inst->op != IR_BLOCK_ID && (inst->op != IR_ASSERT || inst->operand_count == 4) &&
+    return unless(inst->op != IR_BLOCK_ID &&
+                      (inst->op != IR_ASSERT ||
+                       inst->operand_count == ir_shown_count(plan->kernel, inst) + 4) &&
                       (inst->op != IR_JOIN_CLUSTER || inst->operand_count == 1),
                   "the walk over the grid has not told it which block it is in");
 }

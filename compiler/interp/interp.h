@@ -3,6 +3,7 @@
 #define COMPILER_INTERP_INTERP_H
 
 #include "compiler/ir/ir.h"
+#include "runtime/entry.h"
 
 // An array uses the first three members, and a scalar the last. A list has a shape and items, which
 // have its axes, with a stride of 0 for the first.
@@ -35,9 +36,9 @@ typedef struct {
     source_span span;
     const char *message; // names the array, element and blocks, but not the line
     int64_t block[3];
-    int assert_index;        // in the signature, for INTERP_ASSERT_FAILED
-    source_span note_span;   // the other access
-    const char *note, *help; // or NULL
+    const assert_record *failure; // for INTERP_ASSERT_FAILED
+    source_span note_span;        // the other access
+    const char *note, *help;      // or NULL
 } interp_report;
 
 // The caller has checked the arguments against the signature.
@@ -50,6 +51,8 @@ typedef struct {
     // Any may be NULL. `line` is terminated, and ends with a newline.
     void (*print)(void *user, const char *line);
     void (*report)(void *user, const interp_report *report);
+    // For each WATCH, with the elements of its operand if it has one.
+    void (*watch)(void *user, const ir_inst *inst, const int64_t *block, const scalar_bits *tile);
     bool (*should_stop)(void *user);
     void *user;
 } interp_launch;

@@ -27,11 +27,12 @@ static const scalar_bits *append_tile(text_buffer *line, const char *directive, 
                                       int axis, const scalar_bits *elements)
 {
     if (axis == type->rank) {
-        append_scalar(line, directive, type->element, *elements);
+        append_scalar(line, directive + (*directive == '\n'), type->element, *elements);
         return elements + 1;
     }
+    const char *separator = ir_print_separator(line->memory, directive, type->rank, axis);
     for (int i = 0; i < type->shape[axis]; i++) {
-        text_printf(line, "%s", i ? ", " : "[");
+        text_printf(line, "%s", i ? separator : "[");
         elements = append_tile(line, directive, type, axis + 1, elements);
     }
     text_printf(line, "]");

@@ -86,18 +86,23 @@ void interp_assert(interp_machine *machine, interp_step *step)
     const ir_inst *inst = step->inst;
     const scalar_bits *conditions = interp_tile(machine, inst->operands[0]);
     int64_t count = ir_element_count(&inst->operands[0]->type);
-    bool holds = true;
-    for (int64_t i = 0; i < count; i++) {
-        holds &= conditions[i] != 0;
+    int64_t at = 0;
+    while (at < count && conditions[at]) {
+        at++;
     }
-    if (holds || !interp_first_report(step, INTERP_ASSERT_FAILED)) {
+    if (at == count || !interp_first_report(step, INTERP_ASSERT_FAILED)) {
         return;
     }
-    const char *message = arena_printf(&machine->memory, "assertion failed in %s: %s",
-                                       interp_block_text(machine, machine->block_number),
-                                       machine->kernel->signature->asserts[inst->index].text);
+    assert_record record = {.failed = (uint32_t)inst->index + 1};
+    for (int axis = 0; axis < 3; axis++) {
+        record.block[axis] = (uint32_t)machine->block[axis];
+    }
+    for (int i = 1; i < inst->operand_count; i++) {
+        const ir_value *shown = inst->operands[i];
+        record.shown[i - 1] = interp_tile(machine, shown)[shown->type.rank ? at : 0];
+    }
     interp_send_report(machine, (interp_report){.kind = INTERP_ASSERT_FAILED,
                                                 .span = inst->span,
-                                                .message = message,
-                                                .assert_index = inst->index});
+                                                .message = "an assertion failed",
+                                                .failure = &record});
 }

@@ -194,6 +194,11 @@ static void run_step(interp_machine *machine, interp_step *step)
     case IR_ASSERT:
         interp_assert(machine, step);
         break;
+    case IR_WATCH:
+        machine->launch->watch(machine->launch->user, inst, machine->block,
+                               inst->operand_count ? interp_tile(machine, inst->operands[0])
+                                                   : NULL);
+        break;
     case IR_IF:
         run_if(machine, step);
         break;

@@ -163,3 +163,21 @@ const ir_type *ir_access_type(const ir_inst *inst)
 {
     return inst->result_count ? &inst->results[0]->type : &ir_access_data(inst, 0)->type;
 }
+
+int ir_shown_count(const ir_kernel *kernel, const ir_inst *assertion)
+{
+    const char *form = kernel->signature->asserts[assertion->index].form;
+    int count = 0;
+    for (tile_dtype type = TILE_BOOL; form_next_value(&form, &type);) {
+        count++;
+    }
+    return count;
+}
+
+const char *ir_print_separator(arena *memory, const char *directive, int rank, int axis)
+{
+    if (*directive != '\n' || axis == rank - 1) {
+        return ", ";
+    }
+    return arena_printf(memory, ",%s%*s", axis == rank - 2 ? "\n" : "\n\n", axis + 1, "");
+}

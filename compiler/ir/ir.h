@@ -148,6 +148,7 @@ struct ir_inst {
     const char *text;
     const char **pieces;
     // For each operand of a PRINT, C's conversion for a string, a double or a 64-bit integer.
+    // A newline before it asks for a line for each row.
     const char **directives;
     const ir_access *access;
     const ir_argument *arguments;
@@ -215,6 +216,11 @@ ir_value *ir_access_mask(const ir_inst *inst);
 ir_value *ir_access_data(const ir_inst *inst, int which);
 // The tile that is read or written.
 const ir_type *ir_access_type(const ir_inst *inst);
+
+// What a PRINT puts between two items along an axis of a tile.
+const char *ir_print_separator(arena *memory, const char *directive, int rank, int axis);
+// The values that an ASSERT reports.
+int ir_shown_count(const ir_kernel *kernel, const ir_inst *assertion);
 
 // SYNC_RELAXED for what is no atomic.
 static inline ir_sync ir_sync_of(const ir_inst *inst)

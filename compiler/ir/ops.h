@@ -118,9 +118,11 @@ enum {
     X(BLOCK_CALL, "block_call", -1, OP_READS | OP_EFFECT) /* `text`, with `arguments` */ \
     /* Debugging. */ \
     X(PRINT, "print", -1, OP_EFFECT)  /* `pieces[i]` before operand i, then the last piece */ \
-    /* Every element is true; the signature's assert `index`. Once the loop over blocks is */ \
-    /* built, three u32s follow, which say what block this is. */ \
+    /* Every element is true; the signature's assert `index`. The values of its form follow, */ \
+    /* each a scalar or of the same shape. Once the loop over blocks is built, so do three */ \
+    /* u32s, which say what block this is. */ \
     X(ASSERT, "assert", -1, OP_EFFECT) \
+    X(WATCH, "watch", -1, OP_EFFECT)  /* the interpreter tells its caller; no back end has it */ \
     /* Control flow. Each region ends in a YIELD. */ \
     X(IF, "if", 1, OP_CONTROL)      /* both regions yield the results */ \
     X(FOR, "for", -1, OP_CONTROL)   /* i64 start, stop, step, then the first carried values; */ \

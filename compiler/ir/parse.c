@@ -264,10 +264,11 @@ static void parse_assert(ir_reader *r, const ir_inst *inst)
     kernel_signature *signature = r->signature;
     while (signature->assert_count <= inst->index) {
         ARENA_PUSH(memory_of(r), signature->asserts, signature->assert_count,
-                   ((signature_assert){"", "", 0}));
+                   ((signature_assert){"", "", .line = 0}));
     }
     if (inst->index >= 0) {
         signature->asserts[inst->index].text = reader_string(r);
+        signature->asserts[inst->index].form = reader_peek(r) == '"' ? reader_string(r) : NULL;
     }
 }
 

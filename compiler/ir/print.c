@@ -239,7 +239,11 @@ static void print_attributes(printer *p, const ir_inst *inst)
     } else if (inst->op == IR_REDUCE) {
         print_axis_set(p, inst->axes);
     } else if (inst->op == IR_ASSERT) {
-        print_string(p, p->kernel->signature->asserts[inst->index].text);
+        const signature_assert *site = &p->kernel->signature->asserts[inst->index];
+        print_string(p, site->text);
+        if (site->form) {
+            print_string(p, site->form);
+        }
     } else if (inst->text) {
         print_string(p, inst->text);
     }

@@ -391,6 +391,24 @@ static const char *check_plain(const kernel_signature *signature, const ir_inst 
     return inst->op == IR_DOT ? check_dot(inst) : check_elementwise(inst);
 }
 
+static const char *check_assertion(const ir_kernel *kernel, const ir_inst *inst)
+{
+    if (!inst->operand_count || operand_type(inst, 0)->element != TILE_BOOL || inst->index < 0 ||
+        inst->index >= kernel->signature->assert_count) {
+        return "it needs a bool, and an entry in the signature";
+    }
+    int count = 1 + ir_shown_count(kernel, inst);
+    bool fits = inst->operand_count == count || inst->operand_count == count + 3;
+    const char *form = kernel->signature->asserts[inst->index].form;
+    tile_dtype type = TILE_BOOL;
+    for (int i = 1; fits && form_next_value(&form, &type); i++) {
+        const ir_type *shown = operand_type(inst, i);
+        fits =
+            shown->element == type && (!shown->rank || ir_same_shape(shown, operand_type(inst, 0)));
+    }
+    return unless(fits, "its operands are not those of its form");
+}
+
 const char *ir_broken_rule(const ir_kernel *kernel, const ir_inst *inst)
 {
     if (ir_has_flag(inst, OP_ACCESS)) {
@@ -410,10 +428,7 @@ const char *ir_broken_rule(const ir_kernel *kernel, const ir_inst *inst)
     case IR_PRINT:
         return unless(inst->pieces && inst->directives, "the text is missing");
     case IR_ASSERT:
-        return unless((inst->operand_count == 1 || inst->operand_count == 4) &&
-                          operand_type(inst, 0)->element == TILE_BOOL && inst->index >= 0 &&
-                          inst->index < kernel->signature->assert_count,
-                      "it needs a bool, and an entry in the signature");
+        return check_assertion(kernel, inst);
     default:
         return check_plain(kernel->signature, inst);
     }

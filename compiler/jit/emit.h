@@ -44,4 +44,12 @@ void header_write(text_buffer *out, const emitted_file *file, const char *prefix
 // False after reporting an error.
 bool statistics_write(compilation *context, text_buffer *out, const emitted_file *file);
 
+typedef struct {
+    int threads, shared_bytes;
+    int registers; // of each thread, or 0 if they are not known
+} entry_resources;
+
+// One line of --stats.
+void occupancy_write(text_buffer *out, const gpu_target *target, const entry_resources *used);
+
 #endif

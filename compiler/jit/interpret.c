@@ -1,9 +1,10 @@
 // tile_interpret: the launcher's checks, and then the reference interpreter.
 #include "compiler/interp/interp.h"
-#include "compiler/jit/jit.h"
+#include "compiler/jit/probe.h"
 #include "runtime/options.h"
 #include "runtime/sharing.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,17 +13,18 @@ typedef struct {
     jit_instance *instance;
     ir_kernel *kernel;
     tile_interpret_options options;
+    jit_probe *probe;
     compilation findings; // shares the kernel's files, which other threads may be reading
     const interp_report *latest;
-    bool has_failed;
-    signature_assert failed_assert;
-    unsigned failed_block[3];
+    assert_record failure; // the first
 } interpretation;
 
 static bool check_and_keep(jit_job *job, void *data)
 {
     interpretation *run = data;
-    run->kernel = jit_check(job, &run->instance->base);
+    const tile_kernel *instance = &run->instance->base;
+    run->kernel =
+        run->probe ? run->probe->make(run->probe, job, instance) : jit_check(job, instance);
     job->keeps_context = true;
     return run->kernel != NULL;
 }
@@ -46,6 +48,12 @@ static void on_print(void *user, const char *line)
 {
     const interpretation *run = user;
     run->options.on_print(line, strlen(line), run->options.user);
+}
+
+static void on_watch(void *user, const ir_inst *inst, const int64_t *block, const scalar_bits *tile)
+{
+    const interpretation *run = user;
+    run->probe->see(run->probe, inst, block, tile);
 }
 
 static bool should_stop(void *user)
@@ -77,12 +85,8 @@ static void on_report(void *user, const interp_report *report)
     if (report->kind != INTERP_ASSERT_FAILED) {
         run->latest = report;
         compilation_run(&run->findings, record_finding, run);
-    } else if (!run->has_failed) {
-        run->has_failed = true;
-        run->failed_assert = run->kernel->signature->asserts[report->assert_index];
-        for (int axis = 0; axis < 3; axis++) {
-            run->failed_block[axis] = (unsigned)report->block[axis];
-        }
+    } else if (!run->failure.failed) {
+        run->failure = *report->failure;
     }
 }
 
@@ -105,13 +109,8 @@ static tile_status conclude(interpretation *run, interp_status outcome)
         const char *text = diagnostics_render(&run->findings, 0, colour);
         return FAIL(TILE_ERROR_UNSUPPORTED, "%.*s", (int)strlen(text) - 1, text);
     }
-    if (run->has_failed) {
-        const unsigned *block = run->failed_block;
-        return FAIL(TILE_ERROR_ASSERT, ASSERT_MESSAGE, run->failed_assert.file,
-                    run->failed_assert.line, block[0], block[1], block[2],
-                    run->kernel->signature->name, run->failed_assert.text);
-    }
-    return TILE_OK;
+    return run->failure.failed ? tile_internal_fail_assert(run->kernel->signature, &run->failure)
+                               : TILE_OK;
 }
 
 static void describe_array(const tile_arg *array, int first_axis, interp_argument *described)
@@ -169,6 +168,7 @@ static tile_status run_bound(interpretation *run, const binding *bound)
         .has_all_memory = bound->unchecked != NULL,
         .print = run->options.on_print ? on_print : NULL,
         .report = on_report,
+        .watch = on_watch,
         .should_stop = run->options.should_stop ? should_stop : NULL,
         .user = run,
     };
@@ -180,29 +180,60 @@ static tile_status run_bound(interpretation *run, const binding *bound)
     return status;
 }
 
+static tile_status check_and_run(interpretation *run, const binding *bound)
+{
+    TRY(sharing_check(bound, run->kernel->signature));
+    return run_bound(run, bound);
+}
+
+static tile_status check_block(const int64_t *block, const int64_t *grid)
+{
+    for (int axis = 0; axis < 3; axis++) {
+        if (block[axis] < 0 || block[axis] >= grid[axis]) {
+            return FAIL(TILE_ERROR_USAGE,
+                        "there is no block %" PRId64 " along axis %d, where the grid has %" PRId64,
+                        block[axis], axis, grid[axis]);
+        }
+    }
+    return TILE_OK;
+}
+
 static tile_status bind_and_run(interpretation *run, binding *bound)
 {
     TRY(bind_values(bound, run->instance->base.signature));
     TRY(bind_launch(bound, run->options.grid_rank, run->options.grid));
+    TRY(run->options.on_value ? check_block(run->options.block, bound->grid) : TILE_OK);
     if (bound->is_idle) {
         return fill_results(bound);
     }
-    TRY(find_kernel(run));
-    TRY(sharing_check(bound, run->kernel->signature));
-    return run_bound(run, bound);
+    if (!run->probe) {
+        TRY(find_kernel(run));
+        return check_and_run(run, bound);
+    }
+    TRY(jit_run(jit_module_of(&run->instance->base), check_and_keep, run));
+    tile_status status = check_and_run(run, bound);
+    compilation_free(run->kernel->context);
+    return status;
+}
+
+tile_status jit_interpret(tile_kernel *kernel, const tile_arg *args, int count,
+                          const tile_interpret_options *options, jit_probe *probe)
+{
+    TRY(jit_require_source(kernel ? kernel->module : NULL, "the interpreter"));
+    binding bound;
+    tile_kernel *instance = NULL;
+    TRY(kernel_arrange(kernel, args, count, &bound, &instance));
+    interpretation run = {(jit_instance *)instance, .options = *options, .probe = probe};
+    tile_status status = bind_and_run(&run, &bound);
+    kernel_release(instance);
+    return status;
 }
 
 tile_status tile_interpret(tile_kernel *kernel, const tile_arg *args, int count,
                            const tile_interpret_options *options)
 {
-    interpretation run = {0};
-    TRY(jit_require_source(kernel ? kernel->module : NULL, "the interpreter"));
-    TRY(options_copy(&run.options, sizeof run.options, options));
-    binding bound;
-    tile_kernel *instance = NULL;
-    TRY(kernel_arrange(kernel, args, count, &bound, &instance));
-    run.instance = (jit_instance *)instance;
-    tile_status status = bind_and_run(&run, &bound);
-    kernel_release(instance);
-    return status;
+    tile_interpret_options whole;
+    TRY(options_copy(&whole, sizeof whole, options));
+    return whole.on_value ? jit_watch(kernel, args, count, &whole)
+                          : jit_interpret(kernel, args, count, &whole, NULL);
 }

@@ -56,8 +56,9 @@ void jit_deliver(compilation *context, int index, bool colour, tile_diagnostic_h
         .omitted_count = index == context->diagnostic_count - 1 ? context->omitted_count : 0,
     };
     source_place place = source_locate(&one, one.diagnostics->span);
+    tile_severity lesser = one.diagnostics->is_remark ? TILE_SEVERITY_NOTE : TILE_SEVERITY_WARNING;
     tile_diagnostic shown = {
-        .severity = one.diagnostics->is_error ? TILE_SEVERITY_ERROR : TILE_SEVERITY_WARNING,
+        .severity = one.diagnostics->is_error ? TILE_SEVERITY_ERROR : lesser,
         .file = place.file,
         .line = place.line,
         .column = place.column,

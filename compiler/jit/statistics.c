@@ -30,12 +30,18 @@ static bool is_serialised(arena *memory, const char *log, const char *symbol)
     return false;
 }
 
-static bool write_from_ptxas(text_buffer *out, const char *log, const char *symbol)
+static bool write_from_ptxas(text_buffer *out, const char *log, const char *symbol,
+                             entry_resources *used)
 {
     const char *part =
         log ? strstr(log, arena_printf(out->memory, "entry function '%s'", symbol)) : NULL;
     long registers = part ? number_before(part, " registers") : -1;
     if (registers >= 0) {
+        const char *line = strstr(part, " registers");
+        long own =
+            number_before(arena_string(out->memory, line, strcspn(line, "\n")), " bytes smem");
+        used->shared_bytes += own > 0 ? (int)own : 0;
+        used->registers = (int)registers;
         long spilled = number_before(part, " bytes spill stores");
         text_printf(out, "  %ld registers, %ld bytes spilled (by ptxas)%s\n", registers, spilled,
                     spilled > 0 ? "; smaller tiles may avoid that" : "");
@@ -46,7 +52,7 @@ static bool write_from_ptxas(text_buffer *out, const char *log, const char *symb
     return registers >= 0;
 }
 
-static bool write_from_driver(text_buffer *out, kernel_variant *variant)
+static bool write_from_driver(text_buffer *out, kernel_variant *variant, entry_resources *used)
 {
     context_scope scope;
     if (tile_internal_enter_device(TILE_CURRENT_DEVICE, NULL, NULL, &scope)) {
@@ -62,6 +68,7 @@ static bool write_from_driver(text_buffer *out, kernel_variant *variant)
         !driver->cuFuncGetAttribute(&local_bytes, FUNCTION_LOCAL_BYTES, loaded->function);
     tile_internal_leave(&scope, TILE_OK);
     if (is_known) {
+        used->registers = registers;
         text_printf(out, "  %d registers, %d bytes of local memory (by the driver)\n", registers,
                     local_bytes);
     }
@@ -104,13 +111,19 @@ bool statistics_write(compilation *context, text_buffer *out, const emitted_file
             text_printf(out, "  for %s%s\n", file->target->name,
                         compiled->situations ? describe(out->memory, compiled->situations[j]) : "");
             write_integers(out, compiled->signature, entry->entry.facts.integers);
-            if (!write_from_ptxas(out, log, entry->entry.symbol) &&
-                !write_from_driver(out, &kernel->variants[j])) {
+            entry_resources used = {entry->entry.threads, entry->entry.shared_bytes,
+                                    .registers = 0};
+            if (!write_from_ptxas(out, log, entry->entry.symbol, &used) &&
+                !write_from_driver(out, &kernel->variants[j], &used)) {
                 text_printf(
                     out,
                     "  registers are not known without ptxas for this target, or such a GPU\n");
             }
-            text_printf(out, "%s%s", *entry->statistics == ' ' ? "" : "  ", entry->statistics);
+            const char *resources = entry->statistics + strspn(entry->statistics, " ");
+            const char *paths = strchr(resources, '\n') + 1;
+            text_printf(out, "  %.*s", (int)(paths - resources), resources);
+            occupancy_write(out, file->target, &used);
+            text_printf(out, "%s", paths);
         }
     }
     return true;

@@ -1,5 +1,6 @@
 // `print` and `assert`.
 #include "compiler/llvm/emit.h"
+#include "compiler/llvm/scalar.h"
 
 // vprintf takes no more.
 #define MOST_PRINTED 32
@@ -77,14 +78,15 @@ static void put_tile(printer *out, const char *directive, const ir_value *buffer
     if (axis == buffer->type.rank) {
         LLVMValueRef element = llvm_constant(e->unit, type, 0);
         emit_read(e, "ld.shared", emit_true(e), (address){start, 0}, type, &element, 1);
-        put_scalar(out, directive, type, element);
+        put_scalar(out, directive + (*directive == '\n'), type, element);
         return;
     }
     put_text(out, "[");
     flush(out);
     counted_loop loop =
         emit_loop(e, emit_i32(e, 0), emit_i32(e, buffer->type.shape[axis]), NULL, 0);
-    put_choice(out, "%s", emit_compare(e, LLVMIntEQ, loop.counter, 0), "", ", ");
+    put_choice(out, "%s", emit_compare(e, LLVMIntEQ, loop.counter, 0), "",
+               ir_print_separator(e->memory, directive, buffer->type.rank, axis));
     LLVMValueRef offset = emit_times(e, loop.counter, buffer->place->format->stride[axis]);
     put_tile(out, directive, buffer, axis + 1, emit_add(e, start, offset));
     flush(out);
@@ -146,17 +148,49 @@ void emit_print(emitter *e, const ir_inst *inst)
     emit_end_if(e, &first, NULL, NULL, 0);
 }
 
-static void record_failure(emitter *e, const ir_inst *inst)
+// Whether each of the thread's registers fails the assertion.
+static LLVMValueRef *find_failures(emitter *e, const ir_value *condition, const layout *in)
+{
+    LLVMValueRef *fails = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
+    thread_site where = emit_thread_site(e, in, e->thread);
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        LLVMValueRef is_real = emit_is_within(e, &where, &part, in->shape);
+        fails[i] = emit_and(e, is_real, emit_not(e, e->values[condition->id][i]));
+    }
+    return fails;
+}
+
+// The operand's element at the first register that fails.
+static LLVMValueRef pick_failing(emitter *e, const ir_value *shown, const LLVMValueRef *fails)
+{
+    int last = emit_layout_of(e, shown)->register_count - 1;
+    LLVMValueRef picked = e->values[shown->id][last];
+    for (int i = last - 1; i >= 0; i--) {
+        picked = emit_select(e, fails[i], e->values[shown->id][i], picked);
+    }
+    return picked;
+}
+
+static void record_failure(emitter *e, const ir_inst *inst, const LLVMValueRef *fails)
 {
     LLVMValueRef claimed = NULL;
     emit_ptx_to(e, (ptx_results){&claimed, 1, e->i32},
                 "atom.relaxed.gpu.global.exch.b32 %o, [%v+%d], 1;", e->assert_record,
                 (int)offsetof(assert_record, claimed));
     branch earliest = emit_if(e, emit_compare(e, LLVMIntEQ, claimed, 0));
+    int count = inst->operand_count - 4;
     for (size_t axis = 0; axis < 3; axis++) {
         emit_ptx(e, "st.global.b32 [%v+%d], %v;", e->assert_record,
                  (int)(offsetof(assert_record, block) + axis * sizeof(uint32_t)),
-                 emit_scalar_of(e, inst->operands[1 + axis]));
+                 emit_scalar_of(e, inst->operands[1 + count + axis]));
+    }
+    for (int i = 0; i < count; i++) {
+        const ir_value *shown = inst->operands[1 + i];
+        LLVMValueRef element = pick_failing(e, shown, fails);
+        address slot = {e->assert_record,
+                        (int64_t)(offsetof(assert_record, shown) + i * sizeof(scalar_bits))};
+        emit_write(e, "st.global", emit_true(e), slot, shown->type.element, &element, 1);
     }
     emit_ptx(e, "st.release.sys.global.b32 [%v+%d], %d;", e->assert_record,
              (int)offsetof(assert_record, failed), inst->index + 1);
@@ -165,21 +199,22 @@ static void record_failure(emitter *e, const ir_inst *inst)
 
 void emit_assert(emitter *e, const ir_inst *inst)
 {
-    const ir_value *condition = inst->operands[0];
-    const layout *in = emit_layout_of(e, condition);
-    thread_site where = emit_thread_site(e, in, e->thread);
-    LLVMValueRef holds = emit_true(e);
-    for (int i = 0; i < in->register_count; i++) {
-        coordinates part = layout_register_part(in, i);
-        LLVMValueRef is_real = emit_is_within(e, &where, &part, in->shape);
-        holds =
-            emit_and(e, holds, emit_select(e, is_real, e->values[condition->id][i], emit_true(e)));
+    const layout *in = emit_layout_of(e, inst->operands[0]);
+    LLVMValueRef *fails = find_failures(e, inst->operands[0], in);
+    LLVMValueRef any = fails[0];
+    for (int i = 1; i < in->register_count; i++) {
+        any = LLVMBuildOr(e->builder, any, fails[i], "");
     }
-    // The record is in the host's memory, so only one lane of a warp goes there.
-    LLVMValueRef arguments[] = {emit_i32(e, -1), holds};
-    holds = llvm_call(e->unit, "llvm.nvvm.vote.all.sync", e->i1, arguments, 2);
-    LLVMValueRef reports = emit_is_first(e, in->copy_mask | (WARP_SIZE - 1));
-    branch failed = emit_if(e, emit_and(e, reports, LLVMBuildNot(e->builder, holds, "")));
-    record_failure(e, inst);
+    // The record is in the host's memory, so only the first lane of a warp that fails goes there.
+    LLVMValueRef arguments[] = {emit_i32(e, -1), any};
+    LLVMValueRef lanes = llvm_call(e->unit, "llvm.nvvm.vote.ballot.sync", e->i32, arguments, 2);
+    branch failed = emit_if_seldom(e, emit_compare(e, LLVMIntNE, lanes, 0));
+    LLVMValueRef first = llvm_overloaded2(e->unit, "cttz", lanes, emit_true(e));
+    LLVMValueRef lane = emit_masked(e, e->thread, WARP_SIZE - 1);
+    LLVMValueRef reports = emit_and(e, emit_is_first(e, in->copy_mask & -WARP_SIZE),
+                                    LLVMBuildICmp(e->builder, LLVMIntEQ, lane, first, ""));
+    branch chosen = emit_if(e, reports);
+    record_failure(e, inst, fails);
+    emit_end_if(e, &chosen, NULL, NULL, 0);
     emit_end_if(e, &failed, NULL, NULL, 0);
 }

@@ -42,11 +42,11 @@ static void write_step(text_buffer *out, const host_step *step)
     }
 }
 
-static void write_place(text_buffer *out, const char *word, const char *place)
+static void write_optional(text_buffer *out, const char *word, const char *text)
 {
-    if (place) {
+    if (text) {
         text_printf(out, " %s", word);
-        write_string(out, place);
+        write_string(out, text);
     }
 }
 
@@ -72,8 +72,8 @@ static void write_footprint(text_buffer *out, int rank, const array_footprint *f
             text_printf(out, " measured %d %d", owner->length, owner->start);
         }
     }
-    write_place(out, "at", footprint->widest_at);
-    write_place(out, "reread", footprint->reread_at);
+    write_optional(out, "at", footprint->widest_at);
+    write_optional(out, "reread", footprint->reread_at);
 }
 
 static void write_param(text_buffer *out, const signature_param *param)
@@ -137,6 +137,7 @@ static void write_signature(text_buffer *out, const kernel_signature *kernel)
         write_string(out, kernel->asserts[i].file);
         text_printf(out, " %d", kernel->asserts[i].line);
         write_string(out, kernel->asserts[i].text);
+        write_optional(out, "shows", kernel->asserts[i].form);
     }
     text_printf(out, LINE "grid rank %d", kernel->grid_rank);
     for (int axis = 0; axis < kernel->grid_rank; axis++) {

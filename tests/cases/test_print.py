@@ -55,3 +55,34 @@ def test_constants_truths_and_ends(device):
         f"011 0 009 {2**64 - 1}",
     ]
     assert printed(device, source, 9) == "\n".join([*lines, ""])
+
+
+def test_large_tiles_go_in_rows(device):
+    source = """kernel k(x: i32[3, 6]) grid(1) {
+        let t = load(x, [0, 0], [3, 6]);
+        print("t = {} of {}", t, 3);
+        print("{:.1f}", reshape(t[:2, :4], [2, 2, 2]), rows = true);
+        print("{}\\n{}", t[:2, :2] > 0, t[:2, :1] / 4.0, rows = true);
+        print("{}", t, rows = false);
+    }"""
+    x = np.arange(18, dtype=np.int32).reshape(3, 6)
+    lines = [
+        "t =",
+        "[[    0,     1,     2,     3,     4,     5],",
+        " [    6,     7,     8,     9,    10,    11],",
+        " [   12,    13,    14,    15,    16,    17]] of 3",
+        *("[[[0.0, 1.0],", "  [2.0, 3.0]],", "", " [[6.0, 7.0],", "  [8.0, 9.0]]]"),
+        *("[[false,  true],", " [ true,  true]]", "[[         0],", " [       1.5]]"),
+        str(x.tolist()),
+    ]
+    assert printed(device, source, x).splitlines() == lines
+
+
+def test_one_block_prints(device):
+    source = """kernel k(n: int) grid(4, 3, 2) {
+        let here = arange(2) + bid(0) * 100 + bid(1) * 10 + bid(2);
+        print("{}", here, block = [n, 2, 1]);
+        print("never", block = n + 1);
+    }"""
+    assert printed(device, source, 3) == "[321, 322]\n"
+    assert printed(device, source.replace("[n, 2, 1]", "2"), 3) == "[200, 201]\n"

@@ -24,7 +24,7 @@ def test_output_is_named_after_the_source(tilec):
 
 
 def test_standard_streams(tilec):
-    piped = tilec("-", input=Path("add.tile").read_text()).stdout
+    piped = tilec("-", input='#line 1 "add.tile"\n' + Path("add.tile").read_text()).stdout
     assert piped == tilec("add.tile", "-o", "-").stdout
     assert "<stdin>:2:13: error" in tilec.refusal("-", input=BROKEN)
 
@@ -91,7 +91,7 @@ def test_statistics(tilec):
     text = tilec("add.tile", "--stats", variables=tools).stdout
     assert "load a f32[1024]: 16-byte" in text
     assert "`--entries default` shows the others" in text
-    assert not PTXAS or len(re.findall(r"[1-9]\d* registers", text)) == 2
+    assert not PTXAS or len(re.findall(r"[1-9]\d* registers,", text)) == 2
     assert "not known" in tilec("add.tile", "--stats", variables={"CUDA_HOME": "/none"}).stdout
 
 

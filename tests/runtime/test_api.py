@@ -48,6 +48,7 @@ def test_case(case, simulate):
 def test_an_assert_of_the_last_launch_is_reported_at_exit(case, count, simulate):
     child = run_whole(BUILD / "test-bin" / "api", f"exit_{case}", simulate=simulate)
     line = "tilec: error: <source>:4: assertion failed in block (0, 0, 0) of k: the last launch"
+    line += " (1.7320508 < 0)"
     assert child.stderr.splitlines() == [line] * count
 
 

@@ -122,8 +122,11 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, int device)
         {8, 48 * 1024},                          // shared memory without opting in
         {10, LANES},                             // warp size
         {12, SM_REGISTERS},                      // registers of a block
+        {13, 100},                               // clock in kHz; slow, as the simulator is
         {16, SM_COUNT},                          // multiprocessors
         {19, 1},                                 // can map host memory
+        {36, 1000},                              // memory clock in kHz
+        {37, 512},                               // memory bus in bits
         {38, 1 << 20},                           // L2 cache; small, so that flushing it is quick
         {39, arch->sm_threads},                  // threads in an SM
         {41, 1},                                 // unified addressing

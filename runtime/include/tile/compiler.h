@@ -18,7 +18,8 @@ extern "C" {
 
 typedef enum tile_severity {
     TILE_SEVERITY_ERROR = 0,
-    TILE_SEVERITY_WARNING = 1
+    TILE_SEVERITY_WARNING = 1,
+    TILE_SEVERITY_NOTE = 2 /* from `static_print` */
 } tile_severity;
 
 typedef struct tile_diagnostic {
@@ -138,6 +139,20 @@ typedef void tile_print_handler(const char *text, size_t size, void *user);
  * stores that lose data, which takes time and memory. They are reported as warnings. */
 #define TILE_INTERPRET_UNCHECKED 1u
 
+/* What a `let`, an assignment, a loop or a call has just given to a name. */
+typedef struct tile_named_value {
+    const char *name; /* `y`, or `f.y` in the function `f` */
+    const char *file;
+    int line;
+    tile_dtype type;
+    /* Its elements, as a row-major array of that type; but of TILE_F32 for bf16, tf32 and the 8-bit
+     * floats. */
+    tile_arg elements;
+} tile_named_value;
+
+/* The value lasts until the handler returns. */
+typedef void tile_value_handler(const tile_named_value *value, void *user);
+
 typedef struct tile_interpret_options {
     size_t size;
     unsigned flags;
@@ -148,6 +163,9 @@ typedef struct tile_interpret_options {
     void *user;
     /* Asked at each block and iteration, so it must be quick. Nonzero gives TILE_ERROR_STOPPED. */
     int (*should_stop)(void *user);
+    /* If not NULL, receives each tile and scalar that `block` names, which must be in the grid. */
+    tile_value_handler *on_value;
+    int64_t block[3];
 } tile_interpret_options;
 
 /* Runs a kernel from source on arrays in host memory, to the end, with the checks of tile_launch.

@@ -180,7 +180,9 @@ typedef struct tile_device_info {
     int multiprocessors;
     int shared_bytes; /* the most that one block can have */
     int l2_bytes;
-    int driver_version; /* 12040 for CUDA 12.4 */
+    int driver_version;              /* 12040 for CUDA 12.4 */
+    int kilohertz, memory_kilohertz; /* the highest clocks */
+    int memory_bus_bits;
 } tile_device_info;
 
 /* With no driver or no GPU, gives 0 and TILE_ERROR_NO_DEVICE. This and tile_device_get_info start

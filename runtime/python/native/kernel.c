@@ -89,6 +89,29 @@ static PyObject *kernel_call_it(PyObject *self, PyObject *args, PyObject *kwargs
     return results;
 }
 
+static PyObject *kernel_inspect(PyObject *self, PyObject *packed)
+{
+    PyObject *args = NULL;
+    PyObject *kwargs = NULL;
+    PyObject *watcher = NULL;
+    int64_t block[3];
+    if (!PyArg_ParseTuple(packed, "O!O!(LLL)O", &PyTuple_Type, &args, &PyDict_Type, &kwargs,
+                          &block[0], &block[1], &block[2], &watcher)) {
+        return NULL;
+    }
+    kernel_call call;
+    bool ran = call_bind(&call, (kernel_object *)self, args, kwargs, true);
+    if (ran && call.device != PLACE_HOST) {
+        ran = refuse("inspect runs on the interpreter, so it needs arrays on the host");
+    }
+    call.watcher = watcher;
+    memcpy(call.block, block, sizeof block);
+    ran = ran && call_allocate_results(&call) && call_run(&call);
+    PyObject *results = ran ? call_results(&call) : NULL;
+    call_release(&call);
+    return results;
+}
+
 static PyObject *kernel_signature(PyObject *self, PyObject *Py_UNUSED(none))
 {
     return signature_as_tuple(((kernel_object *)self)->signature);
@@ -208,6 +231,7 @@ static PyMethodDef kernel_methods[] = {
     {"_instantiate", kernel_instantiate, METH_VARARGS, NULL},
     {"_resolve", kernel_resolve, METH_VARARGS, NULL},
     {"_emit", kernel_emit, METH_VARARGS, NULL},
+    {"_inspect", kernel_inspect, METH_VARARGS, NULL},
     {"_tune", kernel_tune, METH_VARARGS, NULL},
     {"_choose", kernel_choose, METH_VARARGS, NULL},
     {"_explain", kernel_explain, METH_VARARGS, NULL},

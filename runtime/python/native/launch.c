@@ -12,34 +12,64 @@ static int64_t coarse_nanoseconds(void)
     return ((int64_t)now.tv_sec * 1000000000) + now.tv_nsec;
 }
 
-// Lets Ctrl-C end a long run. If a signal's handler raises, its exception is left set.
+typedef struct {
+    PyObject *watcher;
+    int64_t last_poll;
+    bool has_raised; // the exception is left set
+} interpreter_run;
+
+// Lets Ctrl-C end a long run.
 static int is_interrupted(void *user)
 {
-    int64_t *last_poll = user;
-    if (coarse_nanoseconds() - *last_poll < NANOSECONDS_BETWEEN_POLLS) {
-        return false;
+    interpreter_run *run = user;
+    if (!run->has_raised && coarse_nanoseconds() - run->last_poll >= NANOSECONDS_BETWEEN_POLLS) {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        run->has_raised = PyErr_CheckSignals() < 0;
+        PyGILState_Release(gil);
+        run->last_poll = coarse_nanoseconds();
+    }
+    return run->has_raised;
+}
+
+static void show_value(const tile_named_value *named, void *user)
+{
+    interpreter_run *run = user;
+    if (run->has_raised) {
+        return;
+    }
+    const tile_arg *array = &named->elements;
+    Py_ssize_t size = (Py_ssize_t)tile_dtype_size(array->type);
+    for (int axis = 0; axis < array->rank; axis++) {
+        size *= array->shape[axis];
     }
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool has_raised = PyErr_CheckSignals() < 0;
+    PyObject *outcome = PyObject_CallFunction(
+        run->watcher, "sNissNN", named->name, decode(named->file), named->line,
+        tile_dtype_name(named->type), tile_dtype_name(array->type),
+        tuple_of_ints(array->shape, array->rank),
+        PyByteArray_FromStringAndSize(array->value.data, size));
+    run->has_raised = !outcome;
+    Py_XDECREF(outcome);
     PyGILState_Release(gil);
-    *last_poll = coarse_nanoseconds();
-    return has_raised;
 }
 
 static tile_status interpret(const kernel_call *call)
 {
-    int64_t last_poll = coarse_nanoseconds();
+    interpreter_run run = {call->watcher, .last_poll = coarse_nanoseconds()};
     tile_interpret_options options = {
         .size = sizeof options,
         .flags = call->self->library->interpreter_checks ? 0 : TILE_INTERPRET_UNCHECKED,
         .grid_rank = call->options.grid_rank,
         .on_print = print_to_stdout,
         .on_diagnostic = note_interpreter_diagnostic,
-        .user = &last_poll,
+        .user = &run,
         .should_stop = is_interrupted,
+        .on_value = call->watcher ? show_value : NULL,
     };
     memcpy(options.grid, call->options.grid, sizeof options.grid);
-    return tile_interpret(call->kernel, call->args, call->count, &options);
+    memcpy(options.block, call->block, sizeof options.block);
+    tile_status status = tile_interpret(call->kernel, call->args, call->count, &options);
+    return run.has_raised ? TILE_ERROR_STOPPED : status;
 }
 
 static tile_status launch(const kernel_call *call)

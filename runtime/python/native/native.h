@@ -158,6 +158,9 @@ typedef struct {
     bool has_ours;      // a DeviceArray
     bool is_followed;   // by _launches.py
     PyObject *borrowed; // a list for its `hold_memory`, or NULL
+
+    PyObject *watcher; // takes each value that `block` names, or is NULL
+    int64_t block[3];
 } kernel_call;
 
 // Release the call whether or not this succeeds.

@@ -69,7 +69,7 @@ PyObject *decode(const char *text)
 static PyObject *note_as_tuple(const note *taken)
 {
     const tile_diagnostic *found = &taken->diagnostic;
-    const char *severity = found->severity == TILE_SEVERITY_ERROR ? "error" : "warning";
+    const char *severity = (const char *[]){"error", "warning", "note"}[found->severity];
     return Py_BuildValue("N(sNiiNN)", PyBool_FromLong(taken->from_interpreter), severity,
                          decode(found->file), found->line, found->column, decode(found->message),
                          decode(found->text));

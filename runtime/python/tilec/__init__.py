@@ -28,6 +28,7 @@ from tilec._errors import (
     TileWarning,
     UnsupportedError,
 )
+from tilec._inspection import Binding, Inspection
 from tilec._kernel import Kernel, Parameter, Signature
 from tilec._module import Module, compile, load, load_ptx
 from tilec._tuning import Explanation, Trial, Tuning
@@ -40,6 +41,7 @@ __all__ = [
     "AllMemory",
     "ArgumentError",
     "ArraySpec",
+    "Binding",
     "Chain",
     "CompileError",
     "CompileWarning",
@@ -50,6 +52,7 @@ __all__ = [
     "Error",
     "Explanation",
     "FileError",
+    "Inspection",
     "InterpreterWarning",
     "Kernel",
     "KernelAssertionError",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Diagnostic(NamedTuple):
     """One error or warning about Tile source."""
 
-    severity: str  # "error" or "warning"
+    severity: str  # "error", "warning", or "note" from `static_print`
     file: str  # "" if it has no place
     line: int  # from 1; 0 if it has no place
     column: int  # likewise, and 0 after a `#line` directive

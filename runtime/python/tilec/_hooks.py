@@ -159,6 +159,9 @@ def report(status: str, message: str, found: list[tuple[bool, tuple[Any, ...]]])
         error.diagnostics = diagnostics
         raise error
     for (from_interpreter, _), diagnostic in zip(found, diagnostics, strict=True):
+        if diagnostic.severity == "note":
+            print(diagnostic.text, end="", file=sys.stderr)
+            continue
         category = InterpreterWarning if from_interpreter else CompileWarning
         warning = category(diagnostic.text.rstrip("\n"))
         warning.diagnostic = diagnostic

@@ -10,6 +10,7 @@ from tilec._arrays import ArraySpec
 from tilec._chain import Chain
 from tilec._errors import ArgumentError
 from tilec._hooks import define_pairs
+from tilec._inspection import Block, Inspection, inspect
 from tilec._origin import Origin
 from tilec._traceable import trace_calls_as
 from tilec._tuning import Candidates, Explanation, Tuning, explanation_of, run_tuner
@@ -119,6 +120,10 @@ class Kernel(_native.Kernel):
         `entries_` is as `entries` for a module.
         """
         return self._emit(args, kwargs, stage_code(stage), entries_)
+
+    def inspect(self, block: Block, /, *args: object, **kwargs: object) -> Inspection:
+        """Runs such a call on the interpreter, and gives each tile that one block names."""
+        return inspect(self, block, args, kwargs)
 
     def tune(
         self,

@@ -365,3 +365,18 @@ if __name__ == "__main__":
 def test_a_programs_workers_get_tilec_too(target, tmp_path):
     (path := tmp_path / "workers.py").write_text(WORKERS)
     assert python("-m", "tilec.cutile", path) == "tilec.cutile\n"
+
+
+@on_host
+def test_tiles_by_their_python_names(target):
+    @ct.kernel
+    def kernel(x, y):
+        tile = ct.load(x, (ct.bid(0), ct.bid(1)), (2, 4))
+        tile = tile + 1
+        ct.assert_(tile != 16)
+        ct.store(y, (ct.bid(0), ct.bid(1)), tile)
+
+    x = np.arange(32, dtype=np.int32).reshape(4, 8)
+    with pytest.warns(tilec.InterpreterWarning, match=r"\(16 != 16, at element \[1, 3\]\)"):
+        seen = kernel.inspect((1, 0), x, np.zeros_like(x), grid=(2, 2))
+    assert np.array_equal(seen.history("tile"), [x[2:, :4], x[2:, :4] + 1])

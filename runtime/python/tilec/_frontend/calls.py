@@ -21,7 +21,7 @@ from tilec._frontend.frames import Frame, Path
 from tilec._frontend.functions import Closure, Scope, defaults_by_name, definition_of
 from tilec._frontend.joins import Join
 from tilec._frontend.program import CAPTURES, FUNCTION_NAME, Block, Effect, Node, builder, serials
-from tilec._frontend.values import Compound, Value, describe, make_record
+from tilec._frontend.values import Value, describe, make_record
 
 if TYPE_CHECKING:
     from tilec._frontend.evaluator import Evaluator
@@ -125,12 +125,13 @@ def run_body(evaluator: Evaluator, function: Closure, scope: Scope) -> list[Path
         raise TileRecursionError(
             f"calls are nested more than {DEEPEST} deep: recursion must end at compile time"
         )
-    for name, value in scope.values.items():
-        if isinstance(value, Value | Compound):
-            value.call_it(name)
     outer, evaluator.frame = evaluator.frame, Frame([scope])
     returns, body = evaluator.frame.returns, function.node.body
     with evaluator.within(scope):
+        file = scope.function.__code__.co_filename
+        builder.origin = builder.origin._replace(file=file, line=function.node.lineno)
+        for name, value in scope.values.items():
+            evaluator.christen(name, value)
         if isinstance(body, ast.expr):
             returns.append(evaluator.leave("return", evaluator.value(body)))
         elif evaluator.run(body):

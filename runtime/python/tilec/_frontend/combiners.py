@@ -35,7 +35,7 @@ def combine(
     """
     scalars = [type(tile)(Node(name=side), tile.dtype) for side in "ab" for tile in tiles]
     body: program.Block = []
-    with builder.inside(body):
+    with builder.inside(body), builder.watching(None):
         given = [value.node for value in step(scalars)]
     for statement in walk(body):
         node = statement.node if isinstance(statement, Compute) else Node()

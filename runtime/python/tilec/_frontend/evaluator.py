@@ -24,8 +24,8 @@ from tilec._frontend.frames import Frame, Path
 from tilec._frontend.functions import Scope
 from tilec._frontend.joins import Leaf
 from tilec._frontend.language import Language
-from tilec._frontend.program import Block, Exit, Origin, builder
-from tilec._frontend.values import Undefined
+from tilec._frontend.program import Block, Exit, Origin, builder, watch
+from tilec._frontend.values import Compound, TileValue, Undefined, Value
 
 PYTHON_FRAMES_FOR_A_CALL = 30
 
@@ -65,6 +65,13 @@ class Evaluator:
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> Any:
         return calls.call(self, function, args, kwargs or {})
+
+    def christen(self, name: str, value: Any) -> None:
+        """The current scope gives a value this name."""
+        if isinstance(value, Value | Compound):
+            value.call_it(name)
+        if isinstance(value, TileValue):
+            watch(f"{self.scope.name}.{name}" if len(self.callers) > 1 else name, value)
 
     def find(self, name: str) -> Any:
         """Gives Undefined for a name that has no value."""

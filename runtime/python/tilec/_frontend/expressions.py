@@ -270,8 +270,7 @@ def call(evaluator: Evaluator, node: ast.Call) -> Any:
 
 def assign(evaluator: Evaluator, target: ast.expr, value: Any) -> None:
     if isinstance(target, ast.Name):
-        if isinstance(value, Value | Compound):
-            value.call_it(target.id)
+        evaluator.christen(target.id, value)
         evaluator.scope.values[target.id] = value
     elif isinstance(target, ast.Tuple | ast.List):
         unpack(evaluator, target.elts, sequence(value, "what is unpacked"))

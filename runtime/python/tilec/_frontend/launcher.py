@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from tilec import _module, _native
+from tilec import _inspection, _module, _native
 from tilec._errors import CompileError
 from tilec._frontend import calls
 from tilec._frontend.arguments import Signature, Spec
@@ -21,7 +21,7 @@ from tilec._frontend.dependencies import Dependencies, Guard
 from tilec._frontend.errors import Place, TileCompilerExecutionError, TileError
 from tilec._frontend.evaluator import translating
 from tilec._frontend.language import Language
-from tilec._frontend.program import Block, Exit, Origin
+from tilec._frontend.program import WATCHED, Block, Exit, Origin, builder
 from tilec._frontend.writer import Writer, without_places
 from tilec._kernel import Kernel
 from tilec._tuning import IN_PLACE, NO_LAUNCH
@@ -72,9 +72,14 @@ class Launcher(_native.Dispatcher):
         key = dependencies.fingerprint((self._pyfunc, described))
         return dependencies, ascii([package_stamp(), key])
 
-    def _translate(self, described: tuple[Any, ...], dependencies: Dependencies) -> str:
+    def _translate(
+        self,
+        described: tuple[Any, ...],
+        dependencies: Dependencies,
+        watched: list[str] | None = None,
+    ) -> str:
         function, body = self._pyfunc, Block()
-        with translating(dependencies, function, body) as evaluator:
+        with translating(dependencies, function, body) as evaluator, builder.watching(watched):
             closure, signature = calls.closure_of(evaluator, function), evaluator.signature
             scope = closure.enter([], {}, self._declare(described, signature))
             calls.run_body(evaluator, closure, scope)
@@ -105,6 +110,23 @@ class Launcher(_native.Dispatcher):
         source, _ = self._source(self._describe(args, passed))
         with self._rewording():
             return source, [*passed, *self._extras(self._compiled(source), len(passed))]
+
+    def _inspect(
+        self, block: _inspection.Block, args: tuple[Any, ...], grid: Any
+    ) -> _inspection.Inspection:
+        passed: list[Any] = []
+        names: list[str] = []
+        described = self._describe(args, passed)
+        source = self._translate(described, self._dependencies(described)[0], names)
+
+        def rename(name: str) -> str | None:
+            _, is_watched, number = name.partition(WATCHED)
+            return names[int(number)] if is_watched else None
+
+        with self._rewording():
+            kernel = self._compiled(source)
+            given = *passed, *self._extras(kernel, len(passed))
+            return _inspection.inspect(kernel, block, given, {"grid_": grid}, rename)
 
     def _compiled(self, source: str, arch: str | None = None) -> Kernel:
         if (source, arch) not in self._kernels:

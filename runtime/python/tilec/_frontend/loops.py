@@ -38,7 +38,8 @@ def run_for(evaluator: Evaluator, node: ast.For) -> bool:
 
     def begin() -> For:
         statement = For(origin, Node(), [bound.index() for bound in bounds])
-        assign(evaluator, node.target, type(bounds[0]).of_int(statement.counter, dtype))
+        with builder.inside(statement.body):
+            assign(evaluator, node.target, type(bounds[0]).of_int(statement.counter, dtype))
         return statement
 
     return repeat(evaluator, node, begin)

@@ -19,6 +19,8 @@ LEVELS = ("||", "&&", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / %",
 BINDING = {sign: level for level, signs in enumerate(LEVELS) for sign in signs.split(" ")}
 TIGHTEST = BINDING[""]
 
+WATCHED = "watched__"
+
 serials = itertools.count(1)
 
 
@@ -149,6 +151,15 @@ class Builder:
     def __init__(self) -> None:
         self.block: Block = []
         self.origin = Origin("", 0, 0)
+        self.watched: list[str] | None = None  # for `inspect`: Python's names, by their numbers
+
+    @contextlib.contextmanager
+    def watching(self, names: list[str] | None) -> Iterator[None]:
+        outer, self.watched = self.watched, names
+        try:
+            yield
+        finally:
+            self.watched = outer
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[None]:
@@ -227,6 +238,14 @@ def read(function: str, /, *operands: Operand, **named: Operand) -> Node:
 
 def perform(function: str, /, *operands: Operand, **named: Operand) -> Node:
     return builder.add(Node(call_parts(function, operands, named), effect=Effect.WRITES))
+
+
+def watch(name: str, operand: Operand) -> None:
+    """For `inspect`. The writer drops, joins and renames values, so this binds one by itself."""
+    if builder.watched is not None:
+        binding = f"let {WATCHED}{len(builder.watched)} = "
+        builder.add(Node([binding, *spell(operand)], effect=Effect.WRITES))
+        builder.watched.append(name)
 
 
 def repeated_call(function: str, /, *operands: Operand) -> Node:

@@ -90,11 +90,11 @@ def show(evaluator: Evaluator, value: Any, spec: Any = "", is_repr: bool = False
     return format(repr(value) if is_repr else value, spec)
 
 
-def write(text: str | Text) -> None:
-    """Prints it as it is."""
+def write(text: str | Text, rows: bool | None = None) -> None:
+    """Prints it as it is. `rows` is that of Tile's `print`."""
     whole = as_text(text)
     form, end = (whole.form[:-1], None) if whole.form.endswith("\n") else (whole.form, '""')
-    program.perform("print", program.quoted(form), *whole.values, end=end)
+    program.perform("print", program.quoted(form), *whole.values, end=end, rows=rows)
 
 
 def nearest(name: str, owner: object) -> str:

@@ -29,7 +29,10 @@ def num_blocks(axis: int) -> Tile:
 
 
 def print(*args: Any, sep: str = " ", end: str = "\n") -> None:
-    text.write(text.joined([text.joined([text.show(current(), each) for each in args], sep), end]))
+    text.write(
+        text.joined([text.joined([text.show(current(), each) for each in args], sep), end]),
+        rows=False,
+    )
 
 
 def printf(format: str, *args: Any) -> None:
@@ -61,7 +64,7 @@ def printf(format: str, *args: Any) -> None:
         ]
     if values:
         raise TileTypeError(f"the format takes {len(args) - len(values)} values, not {len(args)}")
-    text.write(text.joined(pieces))
+    text.write(text.joined(pieces), rows=False)
 
 
 def assert_(cond: Any, /, message: str | None = None) -> None:

@@ -18,6 +18,7 @@ from tilec._frontend.errors import TileError, TileInternalError
 from tilec._frontend.expressions import check_record, usable
 from tilec._frontend.launcher import Launcher
 from tilec._frontend.values import is_record, put_together, take_apart
+from tilec._inspection import Block, Inspection
 from tilec.cutile._annotations import Role, roles_of
 from tilec.cutile._arrays import Array, ArrayList
 from tilec.cutile._language import CuTile
@@ -183,6 +184,10 @@ class kernel(Launcher):
         those of `tilec.Kernel.emit`. A `tilec.ArraySpec` can stand for an array.
         """
         return self._emit(*self._source_for(args), stage, arch, grid)
+
+    def inspect(self, block: Block, /, *args: Any, grid: Any = 1) -> Inspection:
+        """Launches it on the interpreter, and gives each tile that one block names."""
+        return self._inspect(block, args, grid)
 
     def _describe(self, args: tuple[Any, ...], passed: list[Any]) -> tuple[Any, ...]:
         if len(args) != len(self._roles):

@@ -67,7 +67,11 @@ def static_print(
     *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
 ) -> None:
     current().dependencies.is_repeatable = False
-    print(*map(plain, values), sep=sep, end=end, flush=flush)
+    shown = [
+        f"{x.dtype}{list(x.shape) or ''}" if isinstance(x, TileValue) else x
+        for x in map(plain, values)
+    ]
+    print(*shown, sep=sep, end=end, flush=flush)
 
 
 def device_print(prefix: str, *args: Any, hex: bool = False) -> None:

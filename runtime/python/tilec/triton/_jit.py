@@ -20,6 +20,7 @@ from tilec._frontend.arguments import CONSTANT, Signature
 from tilec._frontend.errors import TileError
 from tilec._frontend.evaluator import current
 from tilec._frontend.launcher import Launcher
+from tilec._inspection import Block
 from tilec._kernel import Kernel
 from tilec.triton import _arguments
 from tilec.triton._language import LANGUAGE
@@ -74,6 +75,10 @@ class KernelInterface:
         those of `tilec.Kernel.emit`. An autotuned kernel shows the configuration that it would run.
         """
         return self.warmup(*args, grid=(1,), **kwargs).emit(stage, arch)  # type: ignore[no-any-return]
+
+    def inspect(self, block: Block, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        """Launches it on the interpreter, and gives each tile that one program names."""
+        return self.run(*args, grid=grid, warmup=True, inspected_=block, **kwargs)
 
 
 class CompiledKernel:
@@ -191,6 +196,7 @@ class JITFunction(KernelInterface, Launcher):
         warmup: bool,
         warps_: int | None = None,
         timer_: Any = None,
+        inspected_: Block | None = None,
         **kwargs: Any,
     ) -> Any:
         """With `timer_`, which is called before each of many runs, it gives their microseconds."""
@@ -202,6 +208,8 @@ class JITFunction(KernelInterface, Launcher):
             raise ArgumentError(f"{self.__name__} has no parameter `{min(options.keys() - HINTS)}`")
         if callable(grid):
             grid = grid(dict(zip(self.arg_names, values, strict=True)))
+        if inspected_ is not None:
+            return self._inspect(inspected_, (*values, debug, warps_), grid)
         if warmup:
             return CompiledKernel(self, *self._source_for((*values, debug, warps_)), grid)
         if timer_:

@@ -15,7 +15,7 @@
 //
 //   file         name, span, text, is_library
 //   import       span (of its string), file (the start of that)
-//   message      text, span, is_error, notes (text, span, is_help)
+//   message      text, span, is_error, is_remark, notes (text, span, is_help)
 //   declaration  name, kind, span, scope (of a local name), body (of an item or a constant)
 //   argument     span (of the name that it is given by), callee (the span of that)
 //   predefined   name, kind, parameters

@@ -66,6 +66,7 @@ void answer_message(FILE *out, const diagnostic *message)
     record_begin(out, "message", message->span);
     record_text(out, "text", message->text);
     record_flag(out, "is_error", message->is_error);
+    record_flag(out, "is_remark", message->is_remark);
     fputs(", \"notes\": [", out);
     for (int i = 0; i < message->note_count; i++) {
         fputs(i ? ", " : "", out);

@@ -24,6 +24,8 @@ def test_errors_come_and_go_with_the_text(editor):
     assert ["`;`" in each.message for each in editor.diagnostics()] == [True]
     editor.type(kernel("y[0] = x[-1];"))
     assert [each.severity for each in editor.diagnostics()] == [WARNING]
+    editor.type(kernel("static_print(x);"))
+    assert [(x.severity, x.message) for x in editor.diagnostics()] == [(INFORMATION, "x: f32[_]")]
     editor.type(kernel("y[0] = x[0];"))
     assert editor.diagnostics() == []
 

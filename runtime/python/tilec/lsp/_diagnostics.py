@@ -42,10 +42,11 @@ def from_message(answer: Answer, message: Record) -> types.Diagnostic:
         others += elsewhere
         if not elsewhere:
             text += f"\n{'help' if note['is_help'] else 'note'}: {note['text']}"
+    lesser = Severity.Information if message["is_remark"] else Severity.Warning
     return types.Diagnostic(
         answer.main.range(shown) if shown.start else TOP,
         text,
-        Severity.Error if message["is_error"] else Severity.Warning,
+        Severity.Error if message["is_error"] else lesser,
         source="tilec",
         related_information=others or None,
     )

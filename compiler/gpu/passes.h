@@ -115,6 +115,8 @@ gpu_fetch **gpu_find_fetches(gpu_plan *plan);
 gpu_fetch *gpu_fetch_for_stream(const gpu_plan *plan, ir_inst *load);
 // Gives the fetches that are in no ring buffers of their own, and lets dots read all directly.
 void gpu_finish_fetches(gpu_plan *plan, gpu_fetch **fetches, int value_count);
+// Whether a producer would need none of its other threads for it.
+bool gpu_takes_only_tma(const gpu_plan *plan, const gpu_fetch *fetch);
 gpu_ring *gpu_ring_new(gpu_plan *plan, bool in_loop);
 ir_inst *gpu_build_ring_op(ir_builder *builder, ir_op op, gpu_ring *ring);
 // Gives the fetch a place in each slot of the wait's ring, and returns the wait's result for it.

@@ -131,9 +131,9 @@ typedef enum {
 typedef struct {
     gpu_dot_kind kind;
     const mma_shape *shape;
-    // Tensor cores add f8 products with fewer bits than an f32 has. So each mma.sync, or each whole
-    // wgmma dot, starts from zero, and is at once added to its accumulator in f32. A dot with
-    // followers does so too.
+    // Tensor cores add f8 products with fewer bits than an f32 has. So each pair of mma.syncs, or
+    // each whole wgmma dot, starts from zero, and is at once added to its accumulator in f32. A dot
+    // with followers does so too.
     bool promotes;
     // Later instructions that are carried out with it: see layout/strips.c and layout/siblings.c.
     int followers;
@@ -196,10 +196,10 @@ typedef struct {
     kernel_entry entry;
     int warps;          // of each block, without the producer
     thread_space space; // those warps, in all the blocks of a cluster
-    // Estimates of the registers that tiles need, over all threads: at the worst point, and at
-    // the worst reduction, scan or control flow. Between those, ptxas can work through a tile piece
-    // by piece, and may need fewer.
-    int64_t peak_words, held_words;
+    // Estimates of the registers that tiles need, over all threads: at the worst point, at
+    // the worst reduction, scan or control flow, and at the worst dot. Between those, ptxas can
+    // work through a tile piece by piece, and may need fewer.
+    int64_t peak_words, held_words, dot_words;
     gpu_ring **rings;
     int ring_count;
     gpu_buffer *staging; // for TMA stores, or NULL

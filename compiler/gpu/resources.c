@@ -70,6 +70,9 @@ void gpu_estimate_words(gpu_plan *plan)
         if (inst->regions[0] && words > plan->held_words) {
             plan->held_words = words;
         }
+        if (inst->op == IR_DOT && words > plan->dot_words) {
+            plan->dot_words = words;
+        }
     }
 }
 
@@ -96,40 +99,56 @@ bool gpu_can_hold_ahead(const gpu_plan *plan, int64_t words)
            all <= MOST_BLOCK_WORDS * (int64_t)plan->entry.cluster;
 }
 
+// setmaxnreg needs a whole warpgroup. Without it, warps that would only idle are better left out.
+static int threads_with_producer(const gpu_plan *plan, bool only_tma)
+{
+    bool is_one_warp = only_tma && !plan->options->target->has_setmaxnreg;
+    return plan->space.count + (is_one_warp ? WARP_SIZE : WARPGROUP_THREADS);
+}
+
 // Each thread of a block starts with the same number, a multiple of 8. setmaxnreg, if the target
 // has it, then moves some from the producer to the consumers.
-static int registers_at_entry(const gpu_plan *plan, int blocks, int producer_threads)
+static int registers_at_entry(const gpu_plan *plan, int blocks, bool only_tma)
 {
     // Each quarter of a multiprocessor has its own registers, and whole warps.
-    int threads = round_up(blocks * (plan->space.count + producer_threads), WARPGROUP_THREADS);
+    int threads = round_up(blocks * threads_with_producer(plan, only_tma), WARPGROUP_THREADS);
     return plan->options->target->registers / threads / 8 * 8;
 }
 
-// setmaxnreg needs a whole warpgroup. Without it, warps that would only idle are better left out.
-static int producer_threads(const gpu_plan *plan)
+// A loop of FMAs holds more of its operands than an mma.sync does, and f8 products or their
+// conversions wait in registers too.
+static int registers_beside_tiles(const gpu_plan *plan)
 {
-    bool is_one_warp = !plan->options->target->has_setmaxnreg && gpu_fills_only_by_tma(plan);
-    return is_one_warp ? WARP_SIZE : WARPGROUP_THREADS;
+    IR_WALK (inst, plan->kernel->body) {
+        const mma_shape *shape = inst->op == IR_DOT ? inst->note->dot->shape : NULL;
+        if (inst->op == IR_DOT && (!shape || dtype_is_f8(shape->operand))) {
+            return OTHER_REGISTERS;
+        }
+    }
+    return FEWEST_OTHER_REGISTERS;
 }
 
-static bool holds_tiles(const gpu_plan *plan, int blocks, int producer_threads)
+static bool holds_tiles(const gpu_plan *plan, int blocks, bool only_tma)
 {
-    return plan->options->target->has_setmaxnreg ||
-           plan->peak_words / plan->space.count + FEWEST_OTHER_REGISTERS <=
-               registers_at_entry(plan, blocks, producer_threads);
+    if (plan->options->target->has_setmaxnreg) {
+        return true;
+    }
+    int64_t words = plan->held_words > plan->dot_words ? plan->held_words : plan->dot_words;
+    return words / plan->space.count + registers_beside_tiles(plan) <=
+           registers_at_entry(plan, blocks, only_tma);
 }
 
-bool gpu_has_room_for_producer(const gpu_plan *plan)
+bool gpu_has_room_for_producer(const gpu_plan *plan, bool only_tma)
 {
     // A lone warpgroup of consumers needs another block beside it.
-    return holds_tiles(plan, plan->warps > WARPGROUP_WARPS ? 1 : 2, WARP_SIZE);
+    return holds_tiles(plan, plan->warps > WARPGROUP_WARPS ? 1 : 2, only_tma);
 }
 
 int gpu_spare_registers(const gpu_plan *plan, int blocks)
 {
     int consumers = plan->warps / WARPGROUP_WARPS;
     int needed = round_up((int)(plan->peak_words / plan->space.count) + OTHER_REGISTERS, 8);
-    int each = registers_at_entry(plan, blocks, WARPGROUP_THREADS);
+    int each = registers_at_entry(plan, blocks, false);
     return plan->options->target->has_setmaxnreg ? each * (consumers + 1) - consumers * needed
                                                  : each;
 }
@@ -138,7 +157,7 @@ int gpu_spare_registers(const gpu_plan *plan, int blocks)
 static int producer_share(const gpu_plan *plan, int blocks)
 {
     int spare = gpu_spare_registers(plan, blocks);
-    int most = registers_at_entry(plan, blocks, WARPGROUP_THREADS) - 8;
+    int most = registers_at_entry(plan, blocks, false) - 8;
     if (gpu_fills_only_by_tma(plan)) {
         return 24;
     }
@@ -148,8 +167,8 @@ static int producer_share(const gpu_plan *plan, int blocks)
 void gpu_share_registers(gpu_plan *plan, int blocks)
 {
     int consumers = plan->warps / WARPGROUP_WARPS;
-    int each = registers_at_entry(plan, blocks, producer_threads(plan));
-    plan->entry.threads = plan->space.count + producer_threads(plan);
+    int each = registers_at_entry(plan, blocks, gpu_fills_only_by_tma(plan));
+    plan->entry.threads = threads_with_producer(plan, gpu_fills_only_by_tma(plan));
     plan->entry.persistent_blocks = blocks * plan->waves;
     // Every thread can have the most that there is, so nothing needs to move.
     if (each > 255) {
@@ -182,7 +201,7 @@ int gpu_cap_for_two_blocks(const gpu_plan *plan)
 int gpu_shared_for_two_blocks(const gpu_plan *plan)
 {
     bool helps = plan->warps <= WARPGROUP_WARPS && gpu_words_left(plan, WORDS_TWO_BLOCKS) >= 0 &&
-                 (!plan->producer || holds_tiles(plan, 2, producer_threads(plan)));
+                 (!plan->producer || holds_tiles(plan, 2, gpu_fills_only_by_tma(plan)));
     return helps ? (plan->options->target->shared_bytes - RESERVED_BYTES) / 2 : 0;
 }
 

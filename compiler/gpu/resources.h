@@ -17,7 +17,7 @@ typedef enum {
     WORDS_SPILLING = 512,   // with more, so much spills that ptxas takes minutes
 } gpu_budget;
 
-// Sets the plan's `peak_words` and `held_words`, from which the other answers follow.
+// Sets the plan's `peak_words`, `held_words` and `dot_words`, from which the other answers follow.
 void gpu_estimate_words(gpu_plan *plan);
 // Whether the tiles would stay within a budget if this many warps shared them.
 bool gpu_tiles_fit(const gpu_plan *plan, int warps, gpu_budget budget);
@@ -30,7 +30,7 @@ int gpu_words_left(const gpu_plan *plan, gpu_budget budget);
 // Whether a loop has room for this many words of its next iteration's loads.
 bool gpu_can_hold_ahead(const gpu_plan *plan, int64_t words);
 // Without setmaxnreg, a producer takes as many registers for each thread as a consumer does.
-bool gpu_has_room_for_producer(const gpu_plan *plan);
+bool gpu_has_room_for_producer(const gpu_plan *plan, bool only_tma);
 // What the consumers leave each thread of a producer, with this many blocks on a multiprocessor.
 int gpu_spare_registers(const gpu_plan *plan, int blocks);
 // Sizes the producer, and divides the registers between it and its consumers.

@@ -18,9 +18,14 @@ def compiled(source, arch, *options):
     return result.stdout
 
 
-@pytest.mark.parametrize("arch", ["sm_90", *BLACKWELL])
-def test_a_matmul_gets_tma_a_producer_and_mma_sync(arch):
-    ptx = compiled(MATMUL, arch)
+@pytest.mark.parametrize(
+    ("source", "arch"),
+    [(MATMUL, arch) for arch in ["sm_90", *BLACKWELL]]
+    + [(ATTENTION, arch) for arch in ["sm_90", "sm_100a", "sm_120"]],
+    ids=lambda value: getattr(value, "stem", value),
+)
+def test_dots_get_tma_a_producer_and_mma_sync(source, arch):
+    ptx = compiled(source, arch)
     assert f"\n.target {arch}\n" in ptx
     assert re.search(r"cp\.async\.bulk\.tensor\S*mbarrier", ptx) and "mma.sync" in ptx
     assert not re.search("wgmma|tcgen05|multicast", ptx)
@@ -41,7 +46,9 @@ def test_the_stages_fill_the_shared_memory(arch, kib):
 
 @pytest.mark.parametrize(("arch", "produces"), [("sm_100", False), ("sm_100f", True)])
 def test_a_producer_does_not_take_registers_that_the_tiles_need(arch, produces):
-    report = run_tilec(ATTENTION, "--arch", arch, "--entries=usual", "--stats", "-o", "/dev/null")
+    report = run_tilec(
+        ATTENTION, "-DBN=176", "--arch", arch, "--entries=usual", "--stats", "-o", "/dev/null"
+    )
     assert ("of them produce" in report.stdout) == produces
     assert ("would leave the tiles too few registers" in report.stdout) != produces
 

@@ -231,6 +231,23 @@ static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const gpu_place
     }
 }
 
+static const char *tma_obstacle(const gpu_plan *plan, const gpu_fetch *fetch)
+{
+    return fetch->needs_zeros ? "TMA cannot pad a tile along K"
+                              : gpu_tma_obstacle(plan, fetch->load);
+}
+
+static bool suits_tma(const gpu_plan *plan, const gpu_fetch *fetch)
+{
+    return !tma_obstacle(plan, fetch) &&
+           fetch->format.inner == fetch->load->note->access->fastest_axis;
+}
+
+bool gpu_takes_only_tma(const gpu_plan *plan, const gpu_fetch *fetch)
+{
+    return suits_tma(plan, fetch) && !fetch->load->access->sliced;
+}
+
 ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
 {
     gpu_ring *ring = wait->note->ring;
@@ -239,11 +256,10 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
     ir_value *result = ir_add_result(plan->kernel, wait, load->results[0]->type);
     result->place = gpu_in_new_buffer(plan->memory, format);
     gpu_buffer *buffer = result->place->buffer;
-    const char *obstacle = fetch->needs_zeros ? "TMA cannot pad a tile along K" : NULL;
-    obstacle = obstacle ? obstacle : gpu_tma_obstacle(plan, load);
+    const char *obstacle = tma_obstacle(plan, fetch);
     gpu_access *access = load->note->access;
-    bool by_tma = plan->producer && !obstacle && format->inner == access->fastest_axis;
-    if (by_tma && !load->access->sliced) {
+    bool by_tma = plan->producer && suits_tma(plan, fetch);
+    if (plan->producer && gpu_takes_only_tma(plan, fetch)) {
         ring->tma_bytes += format->bytes;
     } else {
         fill_by_threads(plan, load, result->place, plan->producer != NULL);

@@ -63,13 +63,6 @@ static bool allows_producer(gpu_plan *plan)
         plan->warps > 3 * WARPGROUP_WARPS) {
         return false;
     }
-    if (!gpu_has_room_for_producer(plan)) {
-        gpu_fall_short(plan, plan->kernel->span,
-                       "there is no producer or TMA: on %s it would leave the tiles too few "
-                       "registers; use smaller tiles, or an architecture that ends in `a`",
-                       plan->options->target->name);
-        return false;
-    }
     // Other effects stay with the consumers, and the producer reads only what no block writes. So a
     // block that it has run ahead into has not started, as far as any other can tell.
     IR_WALK (inst, plan->kernel->body) {
@@ -102,6 +95,22 @@ static bool could_be_staged(const gpu_plan *plan, const ir_inst *load)
            !gpu_find_obstacles(plan, loop)[load->results[0]->id];
 }
 
+static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
+{
+    bool only_tma = true;
+    for (int i = 0; i < leads->count; i++) {
+        only_tma &= gpu_takes_only_tma(plan, leads->fetches[i]);
+    }
+    if (gpu_has_room_for_producer(plan, only_tma)) {
+        return true;
+    }
+    gpu_fall_short(plan, plan->kernel->span,
+                   "there is no producer or TMA: on %s it would leave the tiles too few "
+                   "registers; use smaller tiles, or an architecture that ends in `a`",
+                   plan->options->target->name);
+    return false;
+}
+
 // None if the kernel is better off without a producer.
 static gpu_leads choose_for_producer(const pipeliner *state)
 {
@@ -123,7 +132,7 @@ static gpu_leads choose_for_producer(const pipeliner *state)
             pays |= gpu_is_in_loop(inst) || (fetch->first_dot && gpu_is_wgmma(fetch->first_dot));
         }
     }
-    return pays ? leads : (gpu_leads){0};
+    return pays && leaves_room(plan, &leads) ? leads : (gpu_leads){0};
 }
 
 // ---- An earlier iteration ----

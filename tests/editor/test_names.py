@@ -72,6 +72,17 @@ def test_the_rest_is_known_while_one_statement_is_broken(editor):
     assert editor.hover("softmax($t)") == ["t: f16[2, 32]"]
 
 
+def test_a_function_has_the_types_that_an_open_file_calls_it_with(editor, tmp_path):
+    (tmp_path / "lib.tile").touch()
+    editor.type("fn twice(v) { return v + v; }", "lib.tile")
+    assert editor.hover("return $v", "lib.tile") == ["v"]
+    editor.type('import "lib.tile";\nkernel k() grid(1) { let t = twice(ones([3], u8)); }')
+    assert editor.diagnostics() == []
+    assert editor.hover("return $v", "lib.tile") == ["v: u8[3]"]
+    editor.close("main.tile")
+    assert editor.hover("return $v", "lib.tile") == ["v"]
+
+
 def test_definitions(editor):
     editor.type(PROGRAM)
     for use, declaration in {

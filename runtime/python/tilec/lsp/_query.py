@@ -48,7 +48,8 @@ class Answer:
     imports: dict[Span, int] = field(default_factory=dict)  # where the file of each starts
     declarations: list[Declaration] = field(default_factory=list)
     callees: dict[int, int] = field(default_factory=dict)  # by the start of a named argument
-    values: dict[Span, list[str]] = field(default_factory=dict)
+    own_values: dict[Span, list[str]] = field(default_factory=dict)
+    values: dict[Span, list[str]] = field(default_factory=dict)  # with the borrowed ones
     messages: list[Record] = field(default_factory=list)
     statistics: dict[Span, str] = field(default_factory=dict)  # by the name of their kernel
     failure: str = ""  # of the query itself
@@ -59,6 +60,18 @@ class Answer:
 
     def source_of(self, offset: int) -> Source | None:
         return next((source for source in self.sources if source.span.holds(offset)), None)
+
+    def borrow_values(self, others: list["Answer"]) -> None:
+        """A function has types only where it is called, which may be in a file that imports it."""
+        self.values = dict(self.own_values)
+        for other in others:
+            for source in other.sources[1:]:
+                if (source.uri, source.data) != (self.main.uri, self.main.data):
+                    continue
+                shift = self.main.span.start - source.span.start
+                for span, texts in other.own_values.items():
+                    if source.span.holds(span.start):
+                        self.values.setdefault(Span(span.start + shift, span.end + shift), texts)
 
     def add_file(self, record: Record, documents: list[Document], codec: PositionCodec) -> None:
         name, start = record["name"], record["span"][0]
@@ -88,7 +101,7 @@ class Answer:
             case "argument":
                 self.callees[span.start] = record["callee"][0]
             case "value":
-                self.values[span] = record["texts"]
+                self.own_values[span] = self.values[span] = record["texts"]
             case "message":
                 self.messages.append(record)
             case "statistics":

@@ -121,6 +121,9 @@ class Server(LanguageServer):
             await current.settled.wait()
             if current.documents[0] != first.documents[0]:
                 raise JsonRpcContentModified
+            if current.names:
+                others = [each.names.answer for each in self.analyses.values() if each.names]
+                current.names.answer.borrow_values(others)
             if current.names or current is self.analyses.get(uri):
                 return current.names
         return None

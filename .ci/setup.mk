@@ -8,7 +8,7 @@ TORCH ?= $(if $(SANITIZE),,torch==2.11.0)
 JAX ?= $(if $(SANITIZE),,jax==0.10.2)
 SETUP = VENV='$(VENV)' LLVM_CONFIG='$(LLVM_CONFIG)' WHEELS='$(WHEELS)' .ci/setup tests/requirements.txt
 
-.PHONY: setup demo test
+.PHONY: setup demo test test-sanitized
 setup:
 	@$(SETUP)
 
@@ -21,3 +21,12 @@ test:
 	@NEEDED_TORCH='$(TORCH)' NEEDED_JAX='$(JAX)' $(SETUP)
 	@$(MAKE) $(PARALLEL) test-programs
 	@$(MAKE) check PYTEST_FLAGS='-n $(JOBS) $(PYTEST_FLAGS)'
+	@$(if $(or $(SANITIZE),$(TESTS)),,$(MAKE) test-sanitized)
+
+# One case in SAMPLE, under ASan and UBSan. The seeds from 0 to SAMPLE - 1 together take them all.
+test-sanitized: SAMPLE = 20
+test-sanitized: SEED = 0
+test-sanitized:
+	@$(MAKE) $(PARALLEL) SANITIZE=1 BUILD=$(BUILD)/asan python sim
+	@$(MAKE) SANITIZE=1 BUILD=$(BUILD)/asan pytest TESTS=tests/cases \
+	    PYTEST_FLAGS='-n $(JOBS) --sample=$(SAMPLE) --seed=$(SEED)'

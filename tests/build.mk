@@ -9,7 +9,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(UNIT_SOURCES))
 INTERNALS := $(BUILD)/obj/internals.a
 OBJECTS += $(SIM_OBJECTS) $(call objects_of,$(UNIT_SOURCES))
 
-.PHONY: sim test-programs check
+.PHONY: sim test-programs check pytest
 sim: $(SIM)
 test-programs: all examples $(if $(SIM_OBJECTS),$(SIM)) $(UNIT_TESTS)
 
@@ -33,6 +33,7 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(INTERNALS)
 TEST_ENVIRONMENT = TILE_BUILD=$(abspath $(BUILD)) PTXAS=$(abspath $(PTXAS)) \
     $(if $(SANITIZE),TILE_SANITIZER_RUNTIME=$(shell $(CC) -print-file-name=libasan.so))
 
-# `make test` without the set-up.
+# `make check` is the tests without the set-up, and `make pytest` without the build too.
 check: test-programs
+check pytest:
 	$(Q)$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) $(or $(TESTS),tests)

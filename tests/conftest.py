@@ -32,6 +32,7 @@ def pytest_addoption(parser):
     )
     parser.addoption("--require-gpu", action="store_true", help="fail if there is no GPU")
     parser.addoption("--sample", type=int, default=1, metavar="N", help="run one test in N")
+    parser.addoption("--seed", type=int, default=0, help="which of the N samples")
 
 
 def pytest_configure(config):
@@ -102,7 +103,9 @@ def pytest_collection_modifyitems(config, items):
             lesser.setdefault(case_hash(item), []).append(item)
 
     def why_left_out(item):
-        number, left = divmod(case_hash(item), config.getoption("sample"))
+        number, left = divmod(
+            case_hash(item) + config.getoption("seed"), config.getoption("sample")
+        )
         if left and not isinstance(item, UnitProgram):
             return "by --sample"
         if config.getoption("thorough") or item.get_closest_marker("thorough"):

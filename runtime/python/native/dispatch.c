@@ -17,6 +17,7 @@ typedef struct {
     PyObject base;
     PyObject *specs;   // for the tuple of arguments
     PyObject *entries; // by key: the kernel, its guards, more arguments, and the result
+    bool merges; // an array that is given twice has been refused, so each launch looks for one
 } dispatcher_object;
 
 // One pass over the arguments fills the lists.
@@ -308,19 +309,9 @@ static bool run(kernel_object *kernel, PyObject *passed, PyObject *grid, PyObjec
     return ran;
 }
 
-static PyObject *dispatch(PyObject *stream, PyObject *grid, PyObject *kernel, PyObject *args)
+static PyObject *attempt(dispatcher_object *self, PyObject *stream, PyObject *grid, PyObject *args)
 {
-    if (!PyObject_TypeCheck(kernel, (PyTypeObject *)known.type)) {
-        refuse("%R is not a kernel: is its decorator missing?", kernel);
-        return NULL;
-    }
-    if (!PyTuple_Check(args)) {
-        refuse("the kernel's arguments must be a tuple, not %R", Py_TYPE(args));
-        return NULL;
-    }
-    grid = PyTuple_Check(grid) && !PyTuple_Size(grid) ? known.one : grid;
-    dispatcher_object *self = (dispatcher_object *)kernel;
-    sorting sorted = {kernel, PyList_New(0), PyList_New(0), PyList_New(0)};
+    sorting sorted = {&self->base, PyList_New(0), PyList_New(0), PyList_New(0)};
     PyObject *entry = sorted.pointers && sorted.key && sorted.passed
                           ? find_entry(self, args, grid, &sorted)
                           : NULL;
@@ -336,6 +327,38 @@ static PyObject *dispatch(PyObject *stream, PyObject *grid, PyObject *kernel, Py
     Py_XDECREF(sorted.key);
     Py_XDECREF(sorted.passed);
     return result;
+}
+
+static PyObject *attempt_merged(dispatcher_object *self, PyObject *stream, PyObject *grid,
+                                PyObject *args)
+{
+    PyObject *merged = PyObject_CallFunctionObjArgs(native.merge, self, args, NULL);
+    PyObject *result = merged ? attempt(self, stream, grid, merged) : NULL;
+    self->merges |= result != NULL;
+    Py_XDECREF(merged);
+    return result;
+}
+
+static PyObject *dispatch(PyObject *stream, PyObject *grid, PyObject *kernel, PyObject *args)
+{
+    if (!PyObject_TypeCheck(kernel, (PyTypeObject *)known.type)) {
+        refuse("%R is not a kernel: is its decorator missing?", kernel);
+        return NULL;
+    }
+    if (!PyTuple_Check(args)) {
+        refuse("the kernel's arguments must be a tuple, not %R", Py_TYPE(args));
+        return NULL;
+    }
+    grid = PyTuple_Check(grid) && !PyTuple_Size(grid) ? known.one : grid;
+    dispatcher_object *self = (dispatcher_object *)kernel;
+    if (!self->merges) {
+        PyObject *result = attempt(self, stream, grid, args);
+        if (result || !PyErr_ExceptionMatches(native.argument_error)) {
+            return result;
+        }
+        PyErr_Clear(); // nothing has run, and any other fault of the arguments is met again
+    }
+    return attempt_merged(self, stream, grid, args);
 }
 
 static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)

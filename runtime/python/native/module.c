@@ -21,6 +21,7 @@ static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *hooks)
         {"report", &native.report},
         {"stream_attribute", &native.stream_attribute},
         {"stream_handle", &native.stream_handle},
+        {"merge", &native.merge},
         {"translate", &native.translate},
         {"ArgumentError", &native.argument_error},
         {"storage_bounds", &native.storage_bounds},

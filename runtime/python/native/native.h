@@ -34,7 +34,7 @@ typedef struct {
     // From tilec._hooks.
     PyObject *allocate, *define_text, *describe, *number, *report, *stream_handle, *argument_error;
     PyObject *exchange_test, *before_launch, *after_launch, *hold_memory, *view_type;
-    PyObject *translate, *fields_of, *span_type, *storage_bounds, *stream_attribute;
+    PyObject *translate, *merge, *fields_of, *span_type, *storage_bounds, *stream_attribute;
 
     PyObject *library_type, *kernel_type;
     PyObject *exchanges; // for each type of array met, the capsule of its exchange API, or None

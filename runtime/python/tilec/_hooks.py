@@ -35,6 +35,7 @@ __all__ = [
     "exchange_test",
     "fields_of",
     "hold_memory",
+    "merge",
     "number",
     "report",
     "storage_bounds",
@@ -64,6 +65,7 @@ def exchange_test(array_type: type) -> Callable[[Any], bool]:
         after_launch,
         hold_memory,
         translate,
+        merge,
         storage_bounds,
     )
     return connect
@@ -114,6 +116,10 @@ def fields_of(record: Any) -> tuple[Any, ...]:
 def translate(kernel: Any, args: tuple[Any, ...], grid: Any) -> Any:
     """For a kernel that is written in Python."""
     return kernel._entry(args, grid)
+
+
+def merge(kernel: Any, args: tuple[Any, ...]) -> Any:
+    return kernel._merged(args)
 
 
 def define_text(name: str, value: Any) -> str:

@@ -380,3 +380,21 @@ def test_tiles_by_their_python_names(target):
     with pytest.warns(tilec.InterpreterWarning, match=r"\(16 != 16, at element \[1, 3\]\)"):
         seen = kernel.inspect((1, 0), x, np.zeros_like(x), grid=(2, 2))
     assert np.array_equal(seen.history("tile"), [x[2:, :4], x[2:, :4] + 1])
+
+
+@everywhere
+def test_an_array_that_is_given_twice(target):
+    @ct.kernel
+    def swap_and_add(source, order, result):
+        at = ct.load(order, (ct.bid(0),), (4,))  # so nothing shows that blocks keep apart
+        ct.scatter(result, at, ct.gather(source, at ^ 1))
+        ct.scatter(result, at, ct.gather(source, at) + 10)
+
+    order = np.arange(8, dtype=np.int32)
+    for _ in range(2):
+        x, y = order.copy(), order.copy()
+        run(target, swap_and_add, x, order, x[:], grid=2)
+        run(target, swap_and_add, order, order, y, grid=2)
+        assert x.tolist() == ((order ^ 1) + 10).tolist() and y.tolist() == (order + 10).tolist()
+    with pytest.raises(tilec.ArgumentError, match="overlaps"):
+        run(target, swap_and_add, x[1:], order, x, grid=2)

@@ -58,6 +58,10 @@ class Launcher(_native.Dispatcher):
         """The values of the parameters."""
         raise NotImplementedError
 
+    def _merged(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Arguments to try in place of some that were refused, perhaps for overlapping."""
+        return args
+
     def _extras(self, kernel: Kernel, count: int) -> tuple[Any, ...]:
         """Arguments for the parameters that the translation has added after the first `count`."""
         return ()

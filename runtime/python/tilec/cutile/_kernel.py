@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Iterator
 from types import FunctionType
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from tilec import _device, _hooks
 from tilec._arrays import ArraySpec, View
@@ -74,6 +74,21 @@ def check_hint(name: str, hint: Any) -> None:
             raise ValueError(f"`{name}` must be {wanted}, not {value!r}")
 
 
+class Repeat(tuple[()]):
+    """Stands for the same array as an earlier argument. The extension's key has only the type."""
+
+    position: int
+
+
+class RepeatedArgument(NamedTuple):
+    position: int
+
+
+@functools.cache
+def repeat_of(position: int) -> Repeat:
+    return type(f"Repeat{position}", (Repeat,), {"position": position})()  # type: ignore[no-any-return]
+
+
 def describe_array(name: str, array: Any, role: Role) -> ArrayArgument:
     tile_name, extents, strides = measure(name, array)
     marks = role.array
@@ -109,6 +124,8 @@ def describe_items(name: str, value: Any, role: Role, passed: list[Any]) -> Any:
 
 def describe(name: str, value: Any, role: Role, passed: list[Any]) -> Any:
     """dispatch.c sorts the arguments in the same way."""
+    if isinstance(value, Repeat):
+        return RepeatedArgument(value.position)
     value = tuple(value) if role.is_constant and isinstance(value, list) else value
     if is_record(value):
         check_record(type(value))
@@ -204,7 +221,20 @@ class kernel(Launcher):
     def _declare(self, described: tuple[Any, ...], signature: Signature) -> dict[str, Any]:
         values, warps = described
         signature.attributes += [f"@warps({int(warps)})"] if warps else []
-        return {n: declare(each, n, signature) for n, each in zip(self._roles, values, strict=True)}
+        made: list[Any] = []
+        for name, each in zip(self._roles, values, strict=True):
+            is_repeat = isinstance(each, RepeatedArgument)
+            made.append(made[each.position] if is_repeat else declare(each, name, signature))
+        return dict(zip(self._roles, made, strict=True))
+
+    def _merged(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """An array that is given twice becomes one parameter, so its accesses keep their order."""
+        merged, firsts = list(args), dict[Any, int]()
+        for at, ((name, role), value) in enumerate(zip(self._roles.items(), args, strict=False)):
+            if hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"):
+                first = firsts.setdefault((_hooks.describe(name, value)[:6], role), at)
+                merged[at] = value if first == at else repeat_of(first)
+        return tuple(merged)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(

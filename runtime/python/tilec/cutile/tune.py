@@ -86,7 +86,7 @@ def exhaustive_search(
         config = configs[number]
         own = kernel if isinstance(kernel, Kernel) else kernel(config)
         own = own.replace_hints(**hints_fn(config)) if hints_fn else own
-        source, passed = own._source_for(args_fn(config))
+        source, passed = own._source_for(own._merged(args_fn(config)))
         grid, start = grid_fn(config), time.perf_counter()
         shapes = [getattr(each, "shape", each) for each in passed if not isinstance(each, list)]
         found = times.setdefault((source, repr(grid), repr(shapes)), [])

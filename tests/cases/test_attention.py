@@ -172,6 +172,7 @@ kernel k<BN>(q: f16[16, 512], keys: f16[L, 512], values: f16[L, 512]) -> (y: f16
 
 
 @pytest.mark.parametrize("bn", [64, 128])
+@pytest.mark.devices("interp", "sim[89]0*", "sim-sm90", "sim-sm1[01]0", "gpu*")  # over 99 KiB
 def test_keys_that_fill_shared_memory(device, bn):
     q, keys, values = (integers((n, 512), "f16", -1, 2) for n in (16, 384, 384))
     y = device.run(WIDE, q, keys, values, BN=bn)

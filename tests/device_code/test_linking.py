@@ -168,6 +168,7 @@ def test_files_call_each_other(device, tmp_path):
     assert_equal(device.run(APPLY.format("outer"), x, link=link), x + 210)
 
 
+@pytest.mark.devices("sim[89]0*", "gpu*")  # which lack that instruction
 @pytest.mark.keeps_memory("LLVM's objects cannot be freed after its fatal error")
 def test_the_process_outlives_a_fatal_error_in_llvm(device, tmp_path):
     path = tmp_path / "newer.ll"

@@ -172,8 +172,9 @@ kernel k<BN>(q: f16[16, 512], keys: f16[L, 512], values: f16[L, 512]) -> (y: f16
 
 
 @pytest.mark.parametrize("bn", [64, 128])
-@pytest.mark.devices("interp", "sim[89]0*", "sim-sm90", "sim-sm1[01]0", "gpu*")  # over 99 KiB
+@pytest.mark.devices("interp", "sim80", "sim90*", "sim-sm90", "sim-sm1[01]0", "gpu", "gpu80")
 def test_keys_that_fill_shared_memory(device, bn):
+    """More than the 99 KiB of a file for sm_80, or of the smaller GPUs."""
     q, keys, values = (integers((n, 512), "f16", -1, 2) for n in (16, 384, 384))
     y = device.run(WIDE, q, keys, values, BN=bn)
     assert_equal(y, np.clip(wide(q) @ wide(keys).T, -2, 2) @ wide(values))

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 from python.kit import tl, triton
-from python.support import needs_torch, setting, tilec
+from python.support import needs_torch, python, setting, tilec
 from python.test_torch import compiled
 
 pytestmark = [needs_torch, pytest.mark.devices("interp", "gpu")]
@@ -111,6 +111,35 @@ def test_a_hook_or_a_mistake_breaks_the_graph(target):
     wrong = triton.jit(lambda X: tl.stor(X, 1))
     with pytest.raises(triton.CompilationError, match="did you mean `store`"):
         torch.compile(lambda x: wrong[(1,)](x), backend="aot_eager")(x)
+
+
+OPERATOR = """
+import sys
+from torch.library import triton_op, wrap_triton
+import torch, triton, triton.language as tl
+
+@triton.jit
+def double(X, Y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(Y + at, tl.load(X + at, mask=at < n) * 2, mask=at < n)
+
+@triton_op("own::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    y, n = torch.empty_like(x), len(x)
+    wrap_triton(double)[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](x, y, n, BLOCK=4)
+    return y
+
+device, backend = sys.argv[1:]
+compiled = torch.compile(lambda x: doubled(x + 1), backend=backend, fullgraph=True, dynamic=True)
+for function in doubled, compiled:
+    print(*(int(function(torch.ones(n, device=device)).sum()) for n in (5, 11)))
+"""
+
+
+def test_an_operator_that_pytorch_makes_of_a_kernel(target, tmp_path):
+    (path := tmp_path / "main.py").write_text(OPERATOR)
+    where = ("cpu", "aot_eager") if target.on_host else ("cuda", "inductor")
+    assert python("-m", "tilec.triton", path, *where) == "10 22\n20 44\n"
 
 
 @pytest.mark.gpu

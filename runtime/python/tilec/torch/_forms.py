@@ -17,12 +17,13 @@ Form = tuple[Any, ...]
 # The kinds that stand for a value of the graph, and their types in a schema. torch.compile would
 # specialise a symbolic float that an operator takes, so it travels as a tensor on the host.
 LEAF_TYPES = {"tensor": "Tensor", "float": "Tensor", "integer": "Scalar"}
+NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 NESTS: dict[str, Callable[[list[Any]], Any]] = {"tuple": tuple, "list": list, "view": View._make}
 
 
 def as_constant(value: Any) -> Any:
     """The graph becomes specific to a number."""
-    return guard_scalar(value) if isinstance(value, int | float) else value
+    return guard_scalar(value) if isinstance(value, NUMBERS) else value
 
 
 def form_of(value: Any, leaves: list[Any]) -> Form:
@@ -32,10 +33,10 @@ def form_of(value: Any, leaves: list[Any]) -> Form:
         return ("tensor",)
     if isinstance(value, str | torch.dtype | type) or value is None:
         return "constant", value
-    if isinstance(value, bool | int | float):
+    if isinstance(value, NUMBERS):
         if isinstance(value, bool) or has_static_value(value):
             return "constant", guard_scalar(value)
-        is_float = isinstance(value, float)
+        is_float = isinstance(value, float | torch.SymFloat)
         leaves.append(
             torch.ones((), dtype=torch.float64, device="cpu") * value if is_float else value
         )

@@ -6,7 +6,8 @@ configuration. A grid that is a function is traced under each too, and becomes a
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from tilec._dtypes import dtype_of
 from tilec._errors import Error, UnsupportedError
 from tilec.torch import _opaque
 from tilec.torch._forms import Form, as_constant, form_of, is_whole, leaf_kinds, rebuild
+from tilec.torch._operator import record_meaning
 from tilec.triton._autotune import Autotuner, Heuristics
 from tilec.triton._host import TensorDescriptor
 from tilec.triton._jit import JITFunction, KernelInterface
@@ -29,10 +31,11 @@ ANY_NUMBER = 2  # stands for one of the graph's while the kernel is translated
 _operators: dict[str, str] = {}  # their names, by all that they were made from
 
 
-def launch(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+def launch(kernel: Any, grid: Any, is_wrapped: bool, /, *args: Any, **kwargs: Any) -> Any:
     layers = layers_of(kernel)
     jit, name = layers[-1], ""
-    if torch.compiler.is_dynamo_compiling() and is_plain(layers, len(args), kwargs):
+    is_traced = is_wrapped or torch.compiler.is_dynamo_compiling()
+    if is_traced and is_plain(layers, len(args), kwargs):
         leaves: list[Any] = []
         given = settled(jit, dict(zip(jit.arg_names, args, strict=False)) | kwargs)
         forms, additions = forms_by_name(given, leaves), additions_of(layers, given)
@@ -43,7 +46,19 @@ def launch(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = operator_name(kernel._token, len(args), forms, variants, table, types)
     if not name:
         return kernel.run(*args, grid=grid, warmup=False, **kwargs)  # which breaks the graph
+    if is_wrapped:  # a cached graph shows only the outer operator, but calls this one
+        record_meaning(name, "")
     return getattr(torch.ops.tilec, name)(*leaves)
+
+
+class Wrapped:
+    """What `wrap_triton` gives while PyTorch runs a `triton_op` on tensors that have no memory."""
+
+    def __init__(self, kernel: KernelInterface) -> None:
+        self.kernel = kernel
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return functools.partial(launch, self.kernel, grid, True)
 
 
 def layers_of(kernel: Any) -> list[Any]:

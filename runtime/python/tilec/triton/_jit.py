@@ -52,7 +52,7 @@ class KernelInterface:
         if torch and torch.compiler.is_dynamo_compiling():
             from tilec.triton._graph import launch
 
-            return functools.partial(launch, self, grid)
+            return functools.partial(launch, self, grid, False)
         return functools.partial(self.run, grid=grid, warmup=False)
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:

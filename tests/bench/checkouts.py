@@ -111,9 +111,16 @@ LIGER = {
         "fused_add_rms_norm:LigerFusedAddRMSNormFunction",
         lambda: [learnt(TOKENS, HIDDEN), *norm(1), 1e-6],
     ),
+    # Triton would sum its groups in bf16, and be too far off to serve as the reference.
     "group-norm": (
         "group_norm:LigerGroupNormFunction",
-        lambda: [learnt(32, 256, 4096), learnt(256), learnt(256), 256, 32, 1e-6],
+        lambda: [
+            learnt(32, 256, 4096, dtype=F32),
+            *several(2, learnt, 256, dtype=F32),
+            256,
+            32,
+            1e-6,
+        ],
     ),
     "swiglu": ("swiglu:LigerSiLUMulFunction", lambda: several(2, learnt, 2048, WIDE)),
     "geglu": ("geglu:LigerGELUMulFunction", lambda: several(2, learnt, 2048, WIDE)),

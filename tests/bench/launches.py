@@ -119,6 +119,12 @@ def imported_twice(module):
         sys.modules["cuda"].tile = real
 
 
+def shared(first, own):
+    """A project may make new tensors for each configuration, but only the first's are checked."""
+    forms = [(x.shape, x.stride(), x.dtype) for x in (first, own) if isinstance(x, torch.Tensor)]
+    return first if len(forms) == 2 and forms[0] == forms[1] else own
+
+
 class CuTile:
     """Launches are recorded with our `cuda.tile`. Both sides try each with more warps too."""
 
@@ -138,6 +144,8 @@ class CuTile:
                 Variant(str(at), grid_fn(each), args_fn(each), kernel._hints | hints_fn(each))
                 for at, each in enumerate(configs)
             ]
+            for each in variants:
+                each.args = tuple(map(shared, variants[0].args, each.args))
             keep(kernel._pyfunc, variants, lambda: None)
             return types.SimpleNamespace(best=types.SimpleNamespace(config=configs[0]))
 

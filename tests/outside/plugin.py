@@ -19,6 +19,7 @@ REFUSAL = "expects a refusal"
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=0, help="of each test; by default all")
     parser.addoption("--smallest", action="store_true", help="take those with the least numbers")
+    parser.addoption("--configurations", type=int, default=0, help="that `autotune` tries")
     parser.addoption("--simulated", action="store_true", help="the driver is the simulator")
 
 
@@ -34,6 +35,13 @@ def install(has_gpu, is_simulated):
 def pytest_load_initial_conftests(early_config):
     early_config.setting = torch.cuda.is_available(), early_config.known_args_namespace.simulated
     install(*early_config.setting)
+
+
+def pytest_configure(config):
+    if count := config.getoption("configurations"):
+        tuner = tilec.triton.runtime.Autotuner
+        prune = tuner.prune_configs
+        tuner.prune_configs = lambda *args: spread(prune(*args), count)
 
 
 def pytest_collection_finish(session):
@@ -52,6 +60,13 @@ def size_of(item):
     return math.prod(max(int(each), 1) for each in numbers)
 
 
+def spread(items, count):
+    """A step that shares no factor with the number of items varies every parameter."""
+    steps = range(max(len(items) * 5 // 13, 1), len(items) + 2)
+    step = next(each for each in steps if math.gcd(each, len(items)) == 1)
+    return [items[at * step % len(items)] for at in range(min(count, len(items)))]
+
+
 def pytest_collection_modifyitems(config, items):
     if not (count := config.getoption("cases")):
         return
@@ -63,10 +78,7 @@ def pytest_collection_modifyitems(config, items):
         if config.getoption("smallest"):
             items += sorted(group, key=size_of)[:count]
         else:
-            # A step that shares no factor with the number of cases varies every parameter.
-            steps = range(max(len(group) * 5 // 13, 1), len(group) + 2)
-            step = next(each for each in steps if math.gcd(each, len(group)) == 1)
-            items += [group[at * step % len(group)] for at in range(min(count, len(group)))]
+            items += spread(group, count)
 
 
 @pytest.fixture(autouse=True)

@@ -21,6 +21,7 @@
     X(QUOTIENT, "quotient", 2, 0) \
     X(DOT_WAIT, "dot_wait", -1, OP_EFFECT) \
     X(FILL, "fill", -1, OP_ACCESS | OP_READS | OP_EFFECT) \
+    X(PREFETCH, "prefetch", -1, OP_ACCESS | OP_EFFECT) \
     X(RING_BEGIN, "ring_begin", 0, OP_EFFECT) \
     X(RING_ACQUIRE, "ring_acquire", 0, OP_EFFECT) \
     X(RING_COMMIT, "ring_commit", 0, OP_EFFECT) \

@@ -29,8 +29,11 @@ void gpu_guard_masks(gpu_plan *plan);
 void gpu_plan_dots(gpu_plan *plan);
 void gpu_plan_accesses(gpu_plan *plan);
 void gpu_group_loads(gpu_plan *plan);
+void gpu_prefetch_blocks(gpu_plan *plan);
 void gpu_pipeline(gpu_plan *plan);
 void gpu_load_scales_ahead(gpu_plan *plan);
+// Whether that pass would take a load of a loop.
+bool gpu_is_scale(const gpu_plan *plan, const ir_inst *load);
 void gpu_assign_layouts(gpu_plan *plan);
 void gpu_start_loads_early(gpu_plan *plan);
 void gpu_make_indices_late(gpu_plan *plan);
@@ -96,7 +99,7 @@ void gpu_use_tma(gpu_plan *plan, ir_inst *inst, int rows, int swizzle);
 bool gpu_halve_boxes(gpu_plan *plan, ir_inst *fill);
 // TMA can round f32 to tf32, so that such an operand need not pass through registers.
 void gpu_fold_roundings(gpu_plan *plan);
-// Makes a store of a tile in this layout go through TMA, if that is possible.
+// Makes a store or an atomic sum of a tile in this layout go through TMA, if that is possible.
 bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in);
 
 // fetch.c: a load that could go straight into shared memory.
@@ -104,6 +107,7 @@ typedef struct {
     ir_inst *load;
     const ir_inst *first_dot; // that reads it as it is, or NULL
     shared_format format;
+    bool is_narrow;       // a vector that cp.async brings a word at a time
     bool needs_zeros;     // beyond the tile, along a dot's K
     bool needs_rewriting; // for a dot that cannot read this format
 } gpu_fetch;

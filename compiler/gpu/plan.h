@@ -22,6 +22,7 @@
 //                           register operands, and counts as the last reader of its buffers.
 //                           With an `index` of -1 it only keeps its operands from being delayed.
 //   FILL                    a load straight into the current slot of a ring, or into a buffer.
+//   PREFETCH                a load only as far as the L2 cache. Its result just gives the layout.
 //   RING_ACQUIRE, _COMMIT   bracket the fills of one slot.
 //   RING_WAIT               gives the buffers of the oldest slot not yet waited for.
 //   RING_RELEASE            frees the oldest slot not yet freed, if its optional operand is true.
@@ -47,6 +48,8 @@
 #define MBARRIER_BYTES 8
 // The most that one thread moves at once, which must start at a multiple of its size.
 #define CHUNK_BYTES 16
+// The least that the caches move.
+#define SECTOR_BYTES 32
 // The blocks of a cluster that shares its loads.
 #define TWINS 2
 // Of a ring in a loop. A dot that stays in flight holds two slots, so loading ahead takes a third.
@@ -200,6 +203,7 @@ typedef struct {
     // the worst reduction, scan or control flow, and at the worst dot. Between those, ptxas can
     // work through a tile piece by piece, and may need fewer.
     int64_t peak_words, held_words, dot_words;
+    int64_t loaded_words; // the most that are on their way from memory at once
     gpu_ring **rings;
     int ring_count;
     gpu_buffer *staging; // for TMA stores, or NULL

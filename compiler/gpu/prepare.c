@@ -2,6 +2,9 @@
 // and K above 1, and only tensor cores see an f8.
 #include "compiler/gpu/passes.h"
 
+// Of a thin dot: its products may each have a sum in registers if there are no more than these.
+#define MOST_SUMS 8192
+
 static ir_value *reshape_matrix(ir_builder *builder, ir_value *value, int rows, int columns)
 {
     ir_type type = value->type;
@@ -10,8 +13,40 @@ static ir_value *reshape_matrix(ir_builder *builder, ir_value *value, int rows, 
     return ir_build_unary(builder, IR_RESHAPE, type, value);
 }
 
+// The loop that only accumulates in this dot, or NULL.
+static ir_inst *accumulating_loop(const int *uses, const ir_inst *dot)
+{
+    const ir_value *sum = dot->operands[2];
+    ir_inst *loop = dot->parent->owner;
+    bool is_carried = !sum->inst && sum->region == dot->parent && ir_is_loop(loop) &&
+                      loop_next(loop, loop_index_of(sum)) == dot->results[0];
+    return is_carried && uses[sum->id] == 1 && uses[dot->results[0]->id] == 1 ? loop : NULL;
+}
+
+// The loop adds each product to a sum of its own, and threads meet only once, after it.
+static void sum_after_loop(ir_kernel *kernel, ir_inst *loop, ir_inst *dot, ir_value *a, ir_value *b,
+                           int summed)
+{
+    int carried = loop_index_of(dot->operands[2]);
+    ir_builder builder = ir_builder_before(kernel, loop);
+    ir_value *zero = ir_build_constant(&builder, a->type.element, 0);
+    ir_value *sums = loop_add_carried(kernel, loop, ir_build_broadcast(&builder, zero, &a->type));
+    int added = loop->result_count - 1;
+
+    builder = ir_builder_before(kernel, dot);
+    ir_inst *step = ir_build(&builder, IR_FMA, (ir_value *[]){a, b, sums}, 3);
+    loop_set_next(loop, added, ir_add_result(kernel, step, a->type));
+    loop_set_next(loop, carried, dot->operands[2]);
+    ir_remove(dot);
+
+    builder = gpu_builder_after(kernel, loop);
+    ir_value *operands[] = {loop_first(loop, carried),
+                            gpu_build_reduce(&builder, IR_ADD, loop->results[added], summed)};
+    ir_hand_over(kernel, loop->results[carried], ir_build(&builder, IR_ADD, operands, 2));
+}
+
 // A product with a vector reads each element once, so shared memory would gain nothing.
-static void expand_thin_dot(ir_builder *builder, ir_inst *dot)
+static void expand_thin_dot(ir_builder *builder, ir_inst *dot, ir_inst *loop)
 {
     const ir_type *type = &dot->results[0]->type;
     int last = type->rank - 1;
@@ -29,19 +64,24 @@ static void expand_thin_dot(ir_builder *builder, ir_inst *dot)
         a = ir_build_broadcast(builder, reshape_matrix(builder, a, k, 1), &b->type);
         summed = last - 1;
     }
+    if (loop && summed >= 0 && dtype_is_float(type->element) &&
+        ir_element_count(&a->type) <= MOST_SUMS) {
+        sum_after_loop(builder->kernel, loop, dot, a, b, summed);
+        return;
+    }
     ir_value *product = ir_build_binary(builder, IR_MUL, a, b);
     gpu_become(dot, IR_ADD, dot->operands[2],
                summed < 0 ? product : gpu_build_reduce(builder, IR_ADD, product, summed));
 }
 
-static void prepare_dot(gpu_plan *plan, ir_inst *dot)
+static void prepare_dot(gpu_plan *plan, const int *uses, ir_inst *dot)
 {
     ir_builder builder = ir_builder_before(plan->kernel, dot);
     const ir_type *a = &dot->operands[0]->type;
     const ir_type *b = &dot->operands[1]->type;
     int last = a->rank - 1;
     if (a->shape[last - 1] == 1 || a->shape[last] == 1 || b->shape[last] == 1) {
-        expand_thin_dot(&builder, dot);
+        expand_thin_dot(&builder, dot, accumulating_loop(uses, dot));
         return;
     }
     if (dtype_is_f8(a->element) && gpu_dot_kind_of(plan, dot) == DOT_FMA) {
@@ -52,9 +92,10 @@ static void prepare_dot(gpu_plan *plan, ir_inst *dot)
 
 void gpu_prepare_dots(gpu_plan *plan)
 {
+    const int *uses = gpu_count_uses(plan->kernel);
     IR_WALK (inst, plan->kernel->body) {
         if (inst->op == IR_DOT) {
-            prepare_dot(plan, inst);
+            prepare_dot(plan, uses, inst);
         }
     }
 }

@@ -4,8 +4,18 @@
 // What a consumer needs besides its tiles: to be at ease, and at the least.
 #define OTHER_REGISTERS 64
 #define FEWEST_OTHER_REGISTERS 32
+// The least for a producer whose threads copy.
+#define COPYING_REGISTERS 56
 // ptxas gives a block of this many warps few enough registers for two blocks, but only just.
 #define BORDERLINE_WARPS 8
+// Of each thread, across a reduction, if three such blocks are to fit.
+#define MOST_HELD_BY_THREE 56
+// The same for two blocks of twice the size.
+#define MOST_HELD_BY_TWO 40
+// Of each thread: the results of all its dots, if it is to have only 104 registers.
+#define MOST_LIGHT_DOTS 64
+// Of each thread of a light block. ptxas starts all of a stretch's loads before it uses any.
+#define MOST_LOADED_WORDS 56
 // For tiles that are loaded ahead: the words of them that a thread may hold, and those of all the
 // tiles of a block, so that two still fit on a multiprocessor.
 #define MOST_AHEAD_WORDS 32
@@ -49,8 +59,25 @@ static void weigh(const live_ranges *live, const bool *weightless, ir_value *con
     }
 }
 
+// The most that is loaded between two regions, but for what all blocks load from the cache.
+static int64_t count_loaded_words(const gpu_plan *plan)
+{
+    const unsigned *grid_axes = gpu_find_grid_axes(plan->kernel);
+    int64_t most = 0;
+    int64_t words = 0;
+    IR_WALK (inst, plan->kernel->body) {
+        words = inst->regions[0] || inst->op == IR_YIELD || inst->op == IR_STORE ? 0 : words;
+        words += inst->op == IR_LOAD && grid_axes[inst->results[0]->id]
+                     ? words_of(&inst->results[0]->type)
+                     : 0;
+        most = words > most ? words : most;
+    }
+    return most;
+}
+
 void gpu_estimate_words(gpu_plan *plan)
 {
+    plan->loaded_words = count_loaded_words(plan);
     live_ranges live = find_live_ranges(plan->kernel);
     const bool *weightless = find_weightless(plan, &live);
     int64_t *changes = ARENA_NEW(plan->memory, int64_t, live.count + 1);
@@ -83,7 +110,9 @@ bool gpu_tiles_fit(const gpu_plan *plan, int warps, gpu_budget budget)
 
 bool gpu_is_light(const gpu_plan *plan, int warps)
 {
-    return plan->held_words <= (int64_t)WORDS_MANY_BLOCKS * WARP_SIZE * warps;
+    int64_t threads = (int64_t)WARP_SIZE * warps;
+    return plan->held_words <= WORDS_MANY_BLOCKS * threads &&
+           plan->loaded_words <= MOST_LOADED_WORDS * threads;
 }
 
 int gpu_words_left(const gpu_plan *plan, gpu_budget budget)
@@ -153,6 +182,12 @@ int gpu_spare_registers(const gpu_plan *plan, int blocks)
                                                  : each;
 }
 
+bool gpu_producer_can_copy(const gpu_plan *plan)
+{
+    return plan->options->target->has_setmaxnreg &&
+           gpu_spare_registers(plan, 1) >= COPYING_REGISTERS;
+}
+
 // One thread that starts TMA needs few. Ordinary loads go as fast as there are registers to fill.
 static int producer_share(const gpu_plan *plan, int blocks)
 {
@@ -161,7 +196,7 @@ static int producer_share(const gpu_plan *plan, int blocks)
     if (gpu_fills_only_by_tma(plan)) {
         return 24;
     }
-    return spare < 56 ? 56 : spare < most ? spare : most;
+    return spare < COPYING_REGISTERS ? COPYING_REGISTERS : spare < most ? spare : most;
 }
 
 void gpu_share_registers(gpu_plan *plan, int blocks)
@@ -190,6 +225,45 @@ bool gpu_consumer_holds(const gpu_plan *plan, int words)
     return words + FEWEST_OTHER_REGISTERS <= plan->consumer_registers;
 }
 
+// Realigning a store takes registers for a moment only. A block that holds few words, and has no
+// loop, gets few enough by itself.
+static bool realigns_much(const gpu_plan *plan)
+{
+    bool holds_many = plan->held_words > (int64_t)FEWEST_OTHER_REGISTERS * plan->space.count;
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op == IR_STORE && inst->note->access->ragged_alignment &&
+            inst->note->access->vector > 1 && (holds_many || gpu_is_in_loop(inst))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int gpu_cap_for_more_blocks(const gpu_plan *plan)
+{
+    int64_t threads = plan->space.count;
+    int blocks = 0;
+    if (plan->warps == BORDERLINE_WARPS && plan->held_words <= MOST_HELD_BY_THREE * threads &&
+        gpu_words_left(plan, WORDS_THREE_BLOCKS) >= 0 && realigns_much(plan)) {
+        blocks = 3;
+    } else if (plan->warps == 2 * BORDERLINE_WARPS && !plan->ring_count &&
+               plan->loaded_words <= WORDS_THREE_BLOCKS * threads &&
+               plan->loaded_words > MOST_HELD_BY_TWO * threads &&
+               plan->held_words <= MOST_HELD_BY_TWO * threads) {
+        blocks = 2;
+    }
+    return blocks && !ir_contains(plan->kernel->body, IR_DOT)
+               ? plan->options->target->registers / (blocks * plan->warps * WARP_SIZE) / 8 * 8
+               : 0;
+}
+
+int gpu_resident_blocks(const gpu_plan *plan)
+{
+    int each = (int)(plan->held_words / plan->space.count) + FEWEST_OTHER_REGISTERS;
+    int blocks = plan->options->target->registers / (each * plan->warps * WARP_SIZE);
+    return blocks > 1 ? blocks : 1;
+}
+
 int gpu_cap_for_two_blocks(const gpu_plan *plan)
 {
     bool helps =
@@ -197,11 +271,28 @@ int gpu_cap_for_two_blocks(const gpu_plan *plan)
     return helps ? plan->options->target->registers / (2 * BORDERLINE_WARPS * WARP_SIZE) : 0;
 }
 
+bool gpu_pairs_light_blocks(const gpu_plan *plan)
+{
+    if (!plan->producer || !plan->options->target->has_setmaxnreg ||
+        plan->warps != 2 * WARPGROUP_WARPS || !gpu_fills_only_by_tma(plan)) {
+        return false;
+    }
+    int dots = 0;
+    int64_t words = 0;
+    IR_WALK (inst, plan->kernel->body) {
+        dots += gpu_is_wgmma(inst) && gpu_is_in_loop(inst);
+        words += inst->op == IR_DOT ? words_of(&inst->results[0]->type) : 0;
+    }
+    return dots > 1 && words <= MOST_LIGHT_DOTS * (int64_t)plan->space.count &&
+           gpu_words_left(plan, WORDS_FOUR_GROUPS) >= 0;
+}
+
 // One warpgroup alone leaves the tensor cores idle between its dots, so two blocks are better.
 int gpu_shared_for_two_blocks(const gpu_plan *plan)
 {
     bool helps = plan->warps <= WARPGROUP_WARPS && gpu_words_left(plan, WORDS_TWO_BLOCKS) >= 0 &&
                  (!plan->producer || holds_tiles(plan, 2, gpu_fills_only_by_tma(plan)));
+    helps |= gpu_pairs_light_blocks(plan);
     return helps ? (plan->options->target->shared_bytes - RESERVED_BYTES) / 2 : 0;
 }
 
@@ -212,8 +303,8 @@ int gpu_shared_for_streams(const gpu_plan *plan)
     const gpu_target *target = plan->options->target;
     int64_t registers = plan->peak_words + (int64_t)FEWEST_OTHER_REGISTERS * plan->space.count;
     int64_t share = target->shared_bytes * registers / target->registers;
-    int half = target->shared_bytes / 2;
-    return plan->choices.stages || share > half ? half : (int)share;
+    int most = target->shared_bytes / 4 * (2 * registers > target->registers ? 3 : 2);
+    return plan->choices.stages || share > most ? most : (int)share;
 }
 
 bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile)

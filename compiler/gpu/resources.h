@@ -8,20 +8,23 @@
 // How many 32-bit words of tiles each thread can hold, for each purpose. A thread has at most 255
 // registers, and also needs some for addresses, counters and temporaries.
 typedef enum {
-    WORDS_FMA = 64,         // a dot without tensor cores still has warps to hide its waits
-    WORDS_MANY_BLOCKS = 72, // enough blocks share a multiprocessor to keep its memory busy
-    WORDS_AHEAD = 96,       // a loop without dots may also hold its next tiles
-    WORDS_TWO_BLOCKS = 160, // two blocks of one warpgroup share it
-    WORDS_EARLY = 184,      // loads may start early, and so hold their results for longer
-    WORDS_ONE_BLOCK = 200,  // little or nothing spills
-    WORDS_SPILLING = 512,   // with more, so much spills that ptxas takes minutes
+    WORDS_FMA = 64,          // a dot without tensor cores still has warps to hide its waits
+    WORDS_THREE_BLOCKS = 64, // three blocks of eight warps share a multiprocessor
+    WORDS_MANY_BLOCKS = 72,  // enough blocks share a multiprocessor to keep its memory busy
+    WORDS_AHEAD = 96,        // a loop without dots may also hold its next tiles
+    WORDS_FOUR_GROUPS = 104, // two blocks of two warpgroups share it; some of these words overlap
+    WORDS_TWO_BLOCKS = 160,  // two blocks of one warpgroup share it
+    WORDS_EARLY = 184,       // loads may start early, and so hold their results for longer
+    WORDS_ONE_BLOCK = 200,   // little or nothing spills
+    WORDS_SPILLING = 512,    // with more, so much spills that ptxas takes minutes
 } gpu_budget;
 
-// Sets the plan's `peak_words`, `held_words` and `dot_words`, from which the other answers follow.
+// Sets the plan's estimates of words, from which the other answers follow.
 void gpu_estimate_words(gpu_plan *plan);
 // Whether the tiles would stay within a budget if this many warps shared them.
 bool gpu_tiles_fit(const gpu_plan *plan, int warps, gpu_budget budget);
-// The same for WORDS_MANY_BLOCKS, and only the tiles that must be held whole.
+// The same for WORDS_MANY_BLOCKS, and only the tiles that must be held whole, or are loaded
+// together.
 bool gpu_is_light(const gpu_plan *plan, int warps);
 
 // The rest are for a plan that has its warps.
@@ -33,13 +36,23 @@ bool gpu_can_hold_ahead(const gpu_plan *plan, int64_t words);
 bool gpu_has_room_for_producer(const gpu_plan *plan, bool only_tma);
 // What the consumers leave each thread of a producer, with this many blocks on a multiprocessor.
 int gpu_spare_registers(const gpu_plan *plan, int blocks);
+// Whether that is enough for them to copy, and not only to start TMA.
+bool gpu_producer_can_copy(const gpu_plan *plan);
 // Sizes the producer, and divides the registers between it and its consumers.
 void gpu_share_registers(gpu_plan *plan, int blocks);
 // After that: whether a consumer can keep this many words in the operands and results of dots.
 bool gpu_consumer_holds(const gpu_plan *plan, int words);
+// The same where ptxas would spend registers that are needed only in passing, and so lose a block:
+// the third that stores ragged rows, or the second of 16 warps that holds little of what it loads.
+int gpu_cap_for_more_blocks(const gpu_plan *plan);
+// About how many thread blocks share a multiprocessor, if they have no rings.
+int gpu_resident_blocks(const gpu_plan *plan);
 // The cap on each thread's registers that keeps two light blocks on a multiprocessor, or 0.
 int gpu_cap_for_two_blocks(const gpu_plan *plan);
 
+// Whether a loop of small dots is better off with a second block of two warpgroups beside it, whose
+// work then fills its waits, than with the registers to overlap its own.
+bool gpu_pairs_light_blocks(const gpu_plan *plan);
 // The shared memory of each block, if two are to share a multiprocessor; 0 if they should not.
 int gpu_shared_for_two_blocks(const gpu_plan *plan);
 // What the ring of a loop without dots may take.

@@ -89,7 +89,7 @@ static void explain_ring(gpu_plan *plan, const ir_inst *wait)
 static void explain_role(gpu_plan *plan, const ir_kernel *role)
 {
     IR_WALK (inst, role->body) {
-        if (ir_has_flag(inst, OP_ACCESS)) {
+        if (ir_has_flag(inst, OP_ACCESS) && inst->op != IR_PREFETCH) {
             explain_access(plan, inst);
         } else if (inst->op == IR_RING_WAIT && inst->note->ring->in_loop) {
             explain_ring(plan, inst);

@@ -32,7 +32,9 @@ void gpu_print_resources(text_buffer *out, const gpu_plan *plan)
 static void print_access_path(text_buffer *out, const ir_inst *inst)
 {
     gpu_transport transport = inst->note->access->transport;
-    if (transport == TRANSPORT_TMA) {
+    if (inst->op == IR_PREFETCH) {
+        text_printf(out, "into the L2 cache, for a later block");
+    } else if (transport == TRANSPORT_TMA) {
         text_printf(out, "TMA");
     } else if (transport == TRANSPORT_TMA_OR_ASYNC) {
         text_printf(out, "TMA, or cp.async at the ends of the slice,");

@@ -235,7 +235,7 @@ static void parse_access(ir_reader *r, ir_kernel *kernel, ir_inst *inst)
         ir_add_operand(kernel, inst,
                        operands[i] ? operands[i] : find_implied(r, kernel, access, i));
     }
-    reader_expect(r, ir_has_flag(inst, OP_READS) && inst->op != IR_ATOMIC ? "pad" : "data");
+    reader_expect(r, inst->op != IR_STORE && inst->op != IR_ATOMIC ? "pad" : "data");
     parse_operands(r, kernel, inst);
 }
 

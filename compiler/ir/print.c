@@ -146,7 +146,7 @@ static void print_access(printer *p, const ir_inst *inst)
         text_printf(p->out, " mask ");
         print_value(p, ir_access_mask(inst));
     }
-    text_printf(p->out, ir_has_flag(inst, OP_READS) && inst->op != IR_ATOMIC ? " pad" : " data");
+    text_printf(p->out, inst->op != IR_STORE && inst->op != IR_ATOMIC ? " pad" : " data");
     print_values(p, inst->operands + mask + 1, inst->operand_count - mask - 1);
 }
 

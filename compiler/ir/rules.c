@@ -308,7 +308,7 @@ static const char *check_access(const kernel_signature *signature, const ir_inst
         inst->result_count != (inst->op != IR_STORE)) {
         return "its operands or results do not fit the array's rank";
     }
-    bool is_load = ir_has_flag(inst, OP_READS) && inst->op != IR_ATOMIC;
+    bool is_load = inst->op != IR_STORE && inst->op != IR_ATOMIC;
     bool reads_only = is_load || (inst->op == IR_ATOMIC && access->atomic == ATOMIC_LOAD);
     if (!reads_only && array->kind == PARAM_INPUT) {
         return "it writes a read-only array";

@@ -317,6 +317,7 @@ void emit_elementwise(emitter *e, const ir_inst *inst);
 void emit_elementwise_part(emitter *e, const ir_inst *inst, const bool *wanted);
 void emit_relayout(emitter *e, const ir_inst *inst);
 void emit_shape(emitter *e, const ir_inst *inst);
+void emit_prefetch(emitter *e, const ir_inst *inst);
 void emit_load(emitter *e, const ir_inst *inst);
 void emit_store(emitter *e, const ir_inst *inst);
 const char *emit_load_opcode(const ir_inst *load);

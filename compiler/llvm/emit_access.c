@@ -122,6 +122,24 @@ void emit_load(emitter *e, const ir_inst *inst)
     unpack_vectors(e, type, &list, wide, count, registers);
 }
 
+void emit_prefetch(emitter *e, const ir_inst *inst)
+{
+    const layout *in = emit_layout_of(e, inst->results[0]);
+    array_site site = emit_array_site(e, inst, in, e->thread);
+    site.allowed = emit_and(e, site.allowed, emit_is_first(e, in->copy_mask));
+    int axis = inst->note->access->fastest_axis;
+    unsigned limits = in->thread_mask[axis] |
+                      (unsigned)(SECTOR_BYTES / dtype_bytes(inst->results[0]->type.element));
+    for (int i = 0; i < in->register_count; i++) {
+        coordinates part = layout_register_part(in, i);
+        if (part.at[axis] % (int)(limits & -limits) == 0) {
+            address at = emit_array_address(e, &site, &part);
+            emit_ptx(e, "%gprefetch.global.L2 [%v+%d];", emit_array_guard(e, &site, &part), at.base,
+                     (int)at.offset);
+        }
+    }
+}
+
 // Weak stores to one place would be a race, in which no value need win.
 static bool may_collide(const ir_inst *store)
 {

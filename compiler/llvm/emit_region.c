@@ -4,6 +4,7 @@
 // In operations on one register.
 #define LONG_BLOCK 3000
 #define ACCESS_WEIGHT 16
+#define MOST_CONDITION_STEPS 6
 
 typedef struct {
     LLVMValueRef *values;
@@ -78,9 +79,30 @@ static carried_list emit_body(emitter *e, const ir_region *region)
     return flatten(e, region->last->operands, region->owner->result_count);
 }
 
+// Whether a scalar was made from a tile, within a few steps.
+static bool comes_from_tile(const ir_value *value, int steps)
+{
+    const ir_inst *inst = value->inst;
+    bool found = value->type.rank > 0;
+    for (int i = 0; inst && steps && !found && i < inst->operand_count; i++) {
+        found = comes_from_tile(inst->operands[i], steps - 1);
+    }
+    return found;
+}
+
+// ptxas cannot see that all lanes agree on such a condition, and would give up its uniform
+// registers and plain shuffles for the rest of the loop. A vote shows it.
+static LLVMValueRef condition_of(emitter *e, const ir_value *value)
+{
+    LLVMValueRef arguments[] = {emit_i32(e, -1), emit_scalar_of(e, value)};
+    return !e->plan->options->for_size && comes_from_tile(value, MOST_CONDITION_STEPS)
+               ? llvm_call(e->unit, "llvm.nvvm.vote.all.sync", e->i1, arguments, 2)
+               : arguments[1];
+}
+
 static void emit_branch(emitter *e, const ir_inst *inst)
 {
-    branch open = emit_if(e, emit_scalar_of(e, inst->operands[0]));
+    branch open = emit_if(e, condition_of(e, inst->operands[0]));
     carried_list then = emit_body(e, inst->regions[0]);
     emit_else(e, &open);
     carried_list otherwise = emit_body(e, inst->regions[1]);
@@ -171,7 +193,7 @@ static void emit_repeat(emitter *e, const ir_inst *inst)
     unflatten(e, carried.values, region->params, inst->result_count);
     carried_list next = emit_body(e, region);
     emit_join_phis(carried.values, next.values, next.count, LLVMGetInsertBlock(e->builder));
-    LLVMValueRef again = emit_scalar_of(e, region->last->operands[inst->result_count]);
+    LLVMValueRef again = condition_of(e, region->last->operands[inst->result_count]);
     LLVMBuildCondBr(e->builder, again, body, end);
     emit_continue_at(e, end);
     unflatten(e, next.values, inst->results, inst->result_count);
@@ -225,9 +247,10 @@ static void emit_slice(emitter *e, const ir_inst *inst)
     (inst->results[0]->place->buffer ? emit_slice_to_shared : emit_shape)(e, inst);
 }
 
-static void emit_any_store(emitter *e, const ir_inst *inst)
+static void emit_any_write(emitter *e, const ir_inst *inst)
 {
-    (inst->note->access->transport == TRANSPORT_TMA ? emit_tma_store : emit_store)(e, inst);
+    bool by_tma = inst->note->access->transport == TRANSPORT_TMA;
+    (by_tma ? emit_tma_store : inst->op == IR_STORE ? emit_store : emit_atomic)(e, inst);
 }
 
 static void emit_dot(emitter *e, const ir_inst *inst)
@@ -269,8 +292,8 @@ static void (*const emitters[GPU_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_TOP] = emit_top,
     [IR_DOT] = emit_dot,
     [IR_LOAD] = emit_load,
-    [IR_STORE] = emit_any_store,
-    [IR_ATOMIC] = emit_atomic,
+    [IR_STORE] = emit_any_write,
+    [IR_ATOMIC] = emit_any_write,
     [IR_BLOCK_CALL] = emit_block_call,
     [IR_PRINT] = emit_print,
     [IR_ASSERT] = emit_assert,
@@ -291,6 +314,7 @@ static void (*const emitters[GPU_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_AWAIT_EARLIER] = emit_launch_order,
     [IR_ADMIT_LATER] = emit_launch_order,
     [IR_DOT_WAIT] = emit_dot_wait,
+    [IR_PREFETCH] = emit_prefetch,
     [IR_FILL] = emit_ring_op,
     [IR_RING_BEGIN] = emit_ring_op,
     [IR_RING_ACQUIRE] = emit_ring_op,

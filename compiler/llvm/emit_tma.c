@@ -171,6 +171,7 @@ void emit_tma_store(emitter *e, const ir_inst *inst)
     LLVMValueRef origin[TENSOR_MAP_MAX_RANK];
     find_origin(e, inst, map, origin);
 
+    bool adds = inst->op == IR_ATOMIC;
     int sent = 0;
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
@@ -200,8 +201,9 @@ void emit_tma_store(emitter *e, const ir_inst *inst)
                 guard = emit_and(e, guard, emit_compare(e, LLVMIntSGE, corner[k], 0));
             }
         }
-        emit_ptx(e, "%gcp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [%v, %l], [%v];",
-                 guard, map->rank, e->maps[index], corner, map->rank, buffer);
+        emit_ptx(e, "%gcp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%v, %l], [%v];",
+                 guard, adds ? ".reduce" : "", map->rank, adds ? ".add" : "", e->maps[index],
+                 corner, map->rank, buffer);
         emit_ptx(e, "cp.async.bulk.commit_group;");
         sent++;
     }

@@ -170,16 +170,25 @@ static bool is_byte(tile_dtype type)
     return type == TILE_I8 || type == TILE_U8;
 }
 
+// The 32 bits whose low part the value is, or NULL.
+static LLVMValueRef truncated_word(const llvm_unit *unit, LLVMValueRef value)
+{
+    LLVMValueRef word = LLVMIsATruncInst(value) ? LLVMGetOperand(value, 0) : NULL;
+    return word && LLVMTypeOf(word) == llvm_element_type(unit, TILE_U32) ? word : NULL;
+}
+
 // The 32 bits that a byte was extracted or shifted from, and its place there; or NULL.
 static LLVMValueRef source_of_byte(const llvm_unit *unit, LLVMValueRef byte, int *index)
 {
     LLVMValueRef vector = llvm_source_vector(byte, index);
-    if (vector) {
-        return LLVMGetVectorSize(LLVMTypeOf(vector)) == 4 ? vector : NULL;
+    if (vector && LLVMGetVectorSize(LLVMTypeOf(vector)) == 4) {
+        return vector;
     }
-    LLVMValueRef word = LLVMIsATruncInst(byte) ? LLVMGetOperand(byte, 0) : NULL;
-    if (!word || LLVMTypeOf(word) != llvm_element_type(unit, TILE_U32) ||
-        LLVMGetInstructionOpcode(word) != LLVMLShr ||
+    if (vector) {
+        return LLVMIsABitCastInst(vector) ? truncated_word(unit, LLVMGetOperand(vector, 0)) : NULL;
+    }
+    LLVMValueRef word = truncated_word(unit, byte);
+    if (!word || LLVMGetInstructionOpcode(word) != LLVMLShr ||
         !LLVMIsAConstantInt(LLVMGetOperand(word, 1))) {
         return NULL;
     }

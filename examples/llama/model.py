@@ -29,12 +29,13 @@ def tiles(x: Any, w: Any, widest: int = 256) -> dict[str, int]:
     """For x @ w.T. Few rows wait for the weights, so those are spread over the whole GPU."""
     rows = math.prod(x.shape[:-1])
     if rows == 1:
-        return {"BM": 1, "BN": 8, "BK": 1024}
+        return {"BM": 1, "BN": 8, "BK": 512}
     if rows > 256 and x.itemsize == 2:
         return {"BM": 128, "BN": widest, "BK": 64}
     height = 16 if rows <= 16 else 32 if rows <= 32 else 64
     width = min(16 * math.ceil(w.shape[0] / BLOCKS / 16), 128)
-    return {"BM": height, "BN": width, "BK": (256 if width <= 64 else 128) // x.itemsize}
+    depth = 1024 if height + width <= 64 else 256  # in bytes
+    return {"BM": height, "BN": width, "BK": depth // x.itemsize}
 
 
 class Llama:

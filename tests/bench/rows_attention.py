@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from . import triton_attention
-from .contest import DEVICE, EXAMPLES, KERNELS, Contest, Mean, Row, choices, empty, load, randn
+from .contest import DEVICE, EXAMPLES, KERNELS, Contest, Mean, Row, choices, load, randn
 
 TOKENS, FEATURES = 16384, 2048
 VARIANTS = KERNELS / "attention_variants.tile"
@@ -105,31 +105,51 @@ def packed(lengths):
     return contest(ours, arrays, expected, pairs, offsets=offsets, longest=longest)
 
 
-def backward(length):
-    q, k, v, grad = heads(length, 128)
-    inputs = [each.detach().requires_grad_() for each in (q, k, v)]
-    recorded = cudnn(*inputs)
-    o, (dq, dk, dv) = recorded.detach(), (torch.empty_like(q) for _ in range(3))
-    sums = [empty(*q.shape[:2], *rows, dtype=torch.float32) for rows in [(2, length), (length,)]]
-    kernels = load(EXAMPLES / "neural/attention_backward.tile")
+def log2_totals(q, k, causal):
+    seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=DEVICE)
+    seen = seen.tril() if causal else seen
 
-    def ours(Q_BM, Q_BN, KV_BM, KV_BN):
-        kernels.attention_backward_q(q, k, v, o, grad, dq, *sums, BM=Q_BM, BN=Q_BN)
-        kernels.attention_backward_kv(q, k, v, grad, *sums, dk, dv, BM=KV_BM, BN=KV_BN)
+    def head(h):
+        scores = q[:, h].float() / math.sqrt(q.shape[-1]) @ k[:, h].float().mT
+        return scores.masked_fill(~seen, -math.inf).logsumexp(-1) / math.log(2)
+
+    return torch.stack([head(h) for h in range(q.shape[1])], 1)
+
+
+def backward(d, length, causal):
+    """With `Q_BN`, a candidate is the example's two passes, and otherwise one pass."""
+    q, k, v, grad = heads(length, d)
+    inputs = [each.detach().requires_grad_() for each in (q, k, v)]
+    recorded = cudnn(*inputs, causal)
+    o, (dq, dk, dv) = recorded.detach(), (torch.empty_like(q) for _ in range(3))
+    totals = log2_totals(q, k, causal)
+    one, two = (
+        load(KERNELS / "attention_backward.tile"),
+        load(EXAMPLES / "neural/attention_backward.tile"),
+    )
+
+    def ours(Q_BN=0, **sizes):
+        if Q_BN:
+            _, *rows = two.attention_backward_q(q, k, v, o, grad, dq, CAUSAL=causal, BN=Q_BN)
+            two.attention_backward_kv(q, k, v, grad, *rows, dk, dv, CAUSAL=causal, **sizes)
+        else:
+            delta, sums = one.prepare(o, grad)
+            one.gradients(q, k, v, grad, totals, delta, sums, dk, dv, CAUSAL=causal, **sizes)
+            one.finish(sums, dq)
         return dq, dk, dv
 
     def expected():
         exact = [each.float().requires_grad_() for each in (q, k, v)]
-        return torch.autograd.grad(reference(*exact), exact, grad.float())
+        return torch.autograd.grad(reference(*exact, window=length * causal), exact, grad.float())
 
-    shapes = (128, 64, 64, 128), (128, 128, 64, 128), (128, 64, 32, 128), (64, 64, 64, 64)
+    shapes = [(64, 128)] if d > 64 else [(128, 128), (64, 128)]
     return Contest(
         ours,
         {"cuDNN": partial(torch.autograd.grad, recorded, inputs, grad, retain_graph=True)},
         expected,
-        [dq, dk, dv, *sums],
-        choices("Q_BM Q_BN KV_BM KV_BN", *shapes),
-        flops=10 * q.numel() * length,
+        [dq, dk, dv],
+        [*choices("BM BN", *shapes), *choices("Q_BN BM BN", (128, 8192 // d, 128))],
+        flops=10 * q.numel() * length / (1 + causal),
         tolerance=TOLERANCE,
     )
 
@@ -151,6 +171,13 @@ ROWS = [
     Row("attention-other/bias", partial(biased, 4096), {"Triton": 1}),
     Row("attention-other/window", partial(windowed, 8192, 1024), {"Triton": 1}),
     Row("attention-other/packed", partial(packed, VARIED_LENGTHS), {"Triton": 1}),
-    Row("attention-backward/128-4k", partial(backward, 4096), {"cuDNN": 0.8}),
+    *(
+        Row(
+            f"attention-backward/{d}-4k{'-causal' * causal}",
+            partial(backward, d, 4096, causal),
+            {"cuDNN": 1},
+        )
+        for d, causal in itertools.product((128, 64), (False, True))
+    ),
 ]
-MEANS = [Mean("attention/*", {"cuDNN": 1.00, "Triton": 1.08})]
+MEANS = [Mean("attention/*", {"cuDNN": 1.08, "Triton": 1.08})]

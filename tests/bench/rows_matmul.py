@@ -46,6 +46,12 @@ def plain(m, n, k, transposed=False, with_triton=False):
     return result
 
 
+def untuned(m, n, k):
+    """A linear layer, with the tiles that the example's rules choose."""
+    a, b, c = operands(m, n, k, transposed=True)
+    return contest(partial(load(EXAMPLES / "neural/linear.tile").linear, a, b.T, c), a, b, c, [{}])
+
+
 def from_file(size):
     arrays = operands(size, size, size)
 
@@ -184,6 +190,27 @@ SHAPES = {
     "8192x14336x4096": (8192, 14336, 4096),
     "8192x8192x512": (8192, 8192, 512),
 }
+# M, N and K of layers in Llama 3, Qwen 2.5, DeepSeek V3, GPT-2, BERT and ViT.
+MODEL_SHAPES = {
+    "skinny": [
+        (8, 4096, 4096),
+        (16, 28672, 4096),
+        (32, 4096, 14336),
+        (64, 6144, 4096),
+        (128, 3584, 18944),
+        (48, 128256, 4096),
+        (256, 4096, 4096),
+    ],
+    "tall": [
+        (32768, 768, 768),
+        (16384, 3072, 768),
+        (50432, 384, 1536),
+        (8192, 256, 7168),
+        (16384, 64, 4096),
+    ],
+    "small": [(512, 768, 768), (512, 3072, 768), (1024, 1024, 1024), (197, 768, 3072)],
+    "last-wave": [(2176, 2048, 4096), (4352, 4096, 4096), (1152, 4096, 14336), (2432, 3584, 3584)],
+}
 F64_TILES = (128, 128, 16), (128, 64, 16), (64, 128, 32), (64, 64, 16), (128, 128, 32)
 F32_TILES = (128, 128, 16), (128, 256, 16), (128, 128, 32), (128, 128, 8), (64, 128, 16)
 NEAR_CUBLAS, AS_TRITON = {"cuBLAS": 0.9}, {"Triton": 1}
@@ -193,6 +220,11 @@ ROWS = [
         Row(f"gemm/{name}{suffix}", partial(plain, *shape, bool(suffix)), {"cuBLAS": 0.96})
         for suffix in ("", "-transposed")
         for name, shape in SHAPES.items()
+    ),
+    *(
+        Row(f"gemm-models/{kind}-{m}x{n}x{k}", partial(untuned, m, n, k), NEAR_CUBLAS)
+        for kind, shapes in MODEL_SHAPES.items()
+        for m, n, k in shapes
     ),
     *square_rows("gemm-file", from_file, 0.95),
     *square_rows("gemm-sm80", for_ampere, 0.55),
@@ -216,4 +248,4 @@ ROWS = [
     Row("gemm-fused/gathered-rows", gathered_rows, AS_TRITON),
     *(Row(f"gemm-fused/int8-{side}", partial(converted, side), AS_TRITON) for side in "ab"),
 ]
-MEANS = [Mean("gemm/*", {"cuBLAS": 1.00})]
+MEANS = [Mean("gemm/*", {"cuBLAS": 1.03}), Mean("gemm-models/*", {"cuBLAS": 1.00})]

@@ -20,6 +20,7 @@ OTHERS = ["sm_86", "sm_87", "sm_89", "sm_90"] + [
     f"sm_{number}{suffix}" for number in (100, 103, 110, 120, 121) for suffix in ("", "f", "a")
 ]
 MAIN = ["add", "softmax", "layernorm", "matmul", "attention"]
+INSTANCES = {"linear": ("--instances", "TILE=16032,128128")}
 # Those that need the user's device code have tests of their own.
 SOURCES = [
     path
@@ -38,6 +39,7 @@ def assemble(source, arch, folder, *options):
     if f"'{arch}'" not in ptxas_help():
         pytest.skip(f"this ptxas is older than {arch}")
     ptx = folder / "kernel.ptx"
+    options += INSTANCES.get(source.stem, ())
     compiled = run_tilec(source, "--arch", arch, "-o", ptx, "--entries", "usual", *options)
     assert compiled.returncode == 0 and not compiled.stderr, compiled.stderr
     command = [PTXAS, "-v", f"-arch={arch}", ptx, "-o", folder / "kernel.cubin"]

@@ -41,6 +41,12 @@ def test_matmul_split_k(device, depth):
     assert_equal(c, wide(a) @ wide(b))
 
 
+@pytest.mark.parametrize("rows, columns", [(3, 100), (70, 130), (190, 700)])
+def test_linear(device, rows, columns):
+    x, w = integers((rows, 40), "f16"), integers((columns, 40), "f16")
+    assert_equal(Kernels(device, "neural/linear.tile").linear(x, w), wide(x) @ wide(w).T)
+
+
 def test_matmul_fp8(device):
     a, b = integers((70, 144), "f8e4m3"), integers((40, 144), "f8e4m3").T
     a_scale, b_scale = random(70), random(40)

@@ -168,7 +168,8 @@ static bool check_program(compilation *context, void *path)
     const kernel_outline *outlines = program ? check_outline(context, program, &count) : NULL;
     bool passed = outlines || (program && !context->error_count);
     for (int i = 0; passed && i < count; i++) {
-        ir_kernel *kernel = check_kernel(context, &outlines[i], &(check_options){0});
+        ir_kernel *kernel =
+            check_kernel(context, &outlines[i], &(check_options){.samples_rules = true});
         passed = kernel && check_kernel_stages(kernel);
     }
     return passed;

@@ -130,7 +130,7 @@ def test_spellings_that_get_tma(device, name):
     ],
 )
 def test_masked_rows_move_only_in_vectors(device, name, arguments, index):
-    assert " mask " not in plan_for(device, FLAT, name, *arguments, I=index)
+    assert not re.search("(load|store) .* mask ", plan_for(device, FLAT, name, *arguments, I=index))
     ptx = plan_for(device, FLAT, name, *arguments, stage="ptx", I=index)
     assert set(re.findall(r"(?:ld|st)\.global\S*?\.(v\d\.)?b(\d+)", ptx)) == {("v4.", "32")}
 

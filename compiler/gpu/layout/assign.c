@@ -164,7 +164,7 @@ static void assign_access(converter *state, ir_inst *inst)
     gpu_plan *plan = state->plan;
     const layout *in = inst->result_count ? convert_home(state, inst->results[0])
                                           : first_held(inst->operands, inst->operand_count);
-    bool by_tma = in && inst->op == IR_STORE && gpu_try_tma_store(plan, inst, in);
+    bool by_tma = in && gpu_try_tma_store(plan, inst, in);
     bool must_stay = by_tma || state->kernel == plan->producer;
     if (!in || (!must_stay && is_better_staged(plan, inst, in))) {
         in = gpu_access_layout(plan, inst);
@@ -248,6 +248,9 @@ static void assign_instruction(converter *state, ir_inst *inst)
     case IR_STORE:
     case IR_ATOMIC:
         assign_access(state, inst);
+        break;
+    case IR_PREFETCH:
+        need_operands(state, inst, convert_home(state, inst->results[0]));
         break;
     case IR_FILL:
         assign_fill(state, inst);

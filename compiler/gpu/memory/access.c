@@ -4,11 +4,12 @@
 #include "compiler/analysis/trends.h"
 #include "compiler/gpu/passes.h"
 
-#define SECTOR_BYTES 32
 #define LINE_BYTES 128
 // Of a ragged access: fewer neighbours go as fast one by one, and shorter rows are mostly edges.
 #define FEWEST_RAGGED 4
 #define SHORTEST_RAGGED_ROW 256
+// Of each thread: fewer strided loads cost less than a barrier.
+#define FEWEST_STRIDED 8
 
 typedef struct {
     gpu_plan *plan;
@@ -403,15 +404,28 @@ static int count_adjacent(const gpu_plan *plan, const ir_inst *inst, const layou
     return ragged > run ? ragged : run;
 }
 
+// A load whose elements lie apart takes the L1 cache a step for each line that a warp touches. If
+// every warp loads many that the others load too, one copy in shared memory is cheaper.
+static bool is_repeated_and_strided(const gpu_plan *plan, const ir_inst *inst, const layout *in)
+{
+    const array_facts *facts = &plan->options->facts.arrays[inst->access->param];
+    return inst->op == IR_LOAD && in->register_count >= FEWEST_STRIDED &&
+           in->copy_mask >> LANE_BITS && !gpu_is_in_loop(inst) && facts->has_unit_axis &&
+           gpu_has_scalar_operands(inst, inst->access->rank) &&
+           inst->access->tile_axis[facts->unit_axis] < 0;
+}
+
 // Whether a layout uses whole sectors, so that going through shared memory would not pay. The cache
 // joins the parts of a sector that one thread loads, but not those that it stores.
 bool gpu_access_tolerates(const gpu_plan *plan, const ir_inst *inst, const layout *in)
 {
     const ir_type *type = ir_access_type(inst);
     const gpu_access *access = inst->note->access;
-    if (ir_element_count(type) <= 2 * (int64_t)plan->space.count || plan->options->for_size ||
-        plan->entry.cluster > 1) {
+    if (plan->options->for_size || plan->entry.cluster > 1) {
         return true;
+    }
+    if (ir_element_count(type) <= 2 * (int64_t)plan->space.count) {
+        return !is_repeated_and_strided(plan, inst, in);
     }
     int axis = access->fastest_axis;
     int element = dtype_bytes(type->element);

@@ -205,7 +205,8 @@ static bool fit_stages(const allocator *state, int fewest, int limit)
     return false;
 }
 
-// Prefers two blocks on a multiprocessor, if each still gets one stage more than its readers hold.
+// Prefers two blocks on a multiprocessor, if each still gets a second stage. A producer's lone ring
+// needs two more than its readers hold, since they have nothing else to do while memory is slow.
 static bool fit_rings(const allocator *state, int limit)
 {
     gpu_plan *plan = state->plan;
@@ -214,7 +215,8 @@ static bool fit_rings(const allocator *state, int limit)
     for (int i = 0; i < plan->ring_count; i++) {
         held = plan->rings[i]->fewest_stages > held ? plan->rings[i]->fewest_stages : held;
     }
-    int wanted = plan->choices.stages > 0 ? plan->choices.stages : held + 1;
+    int needed = !plan->producer ? held + 1 : plan->ring_count == 1 ? held + 2 : 2;
+    int wanted = plan->choices.stages > 0 ? plan->choices.stages : needed;
     bool has_two = half && fit_stages(state, wanted, half);
     if (plan->producer) {
         gpu_share_registers(plan, has_two ? 2 : 1);

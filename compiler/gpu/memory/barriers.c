@@ -129,7 +129,13 @@ static void visit_loop(const gpu_plan *plan, flow *state, ir_inst *loop)
     inner->head = ARENA_NEW(plan->memory, footprint, 1);
     inner->in_head = true;
     visit_region(plan, inner, loop->regions[0]);
-    if (conflict(&inner->pending, inner->head)) {
+    if (conflict(&inner->pending, inner->head) && plan->producer) {
+        // As late as can be, so that a warpgroup may start its next dots before the others have
+        // ended.
+        flow *again = ARENA_NEW(plan->memory, flow, 1);
+        again->pending = inner->pending;
+        visit_region(plan, again, loop->regions[0]);
+    } else if (conflict(&inner->pending, inner->head)) {
         insert_barrier(plan, inner, loop->regions[0]->last);
     }
     touch(plan, state, loop, inner->head);

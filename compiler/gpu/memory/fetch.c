@@ -41,7 +41,13 @@ gpu_fetch *gpu_fetch_for_stream(const gpu_plan *plan, ir_inst *load)
     bool suits = access->sure_start * bytes == 16 &&
                  type->shape[access->fastest_axis] * bytes >= 32 &&
                  ir_element_count(type) * bytes >= 4 * (int64_t)plan->space.count;
-    return suits ? fetch_new(plan, load) : NULL;
+    gpu_fetch *fetch = suits ? fetch_new(plan, load) : NULL;
+    // A swizzle would pad a few rows to eight.
+    if (fetch && type->rank == 2 && access->fastest_axis == 1 && type->shape[0] < 8) {
+        fetch->format = shared_dense(type);
+        fetch->format.inner = 1;
+    }
+    return fetch;
 }
 
 static bool is_readable(const gpu_fetch *fetch, const ir_inst *dot, int operand, bool flipped)
@@ -117,6 +123,10 @@ static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_r
         int bytes = dtype_bytes(type->element);
         if (access->sure_vector * bytes == 16 && type->shape[access->fastest_axis] * bytes >= 32) {
             fetch_of(plan, fetches, inst);
+        } else if (type->rank == 1 && type->shape[0] >= WARP_SIZE &&
+                   access->sure_start * bytes >= 4 && gpu_producer_can_copy(plan) &&
+                   !gpu_is_scale(plan, inst)) {
+            fetch_of(plan, fetches, inst)->is_narrow = true;
         }
     }
 }
@@ -217,6 +227,12 @@ static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const gpu_place
     bool can_stop = access->sure_start * format->element_bytes >= 4 && !access->rounds;
     layout_wishes wishes = {access->fastest_axis,
                             can_stop ? access->sure_start : access->sure_vector, 0};
+    // Warps take rows, so that a thread has a few of each axis, and shares the work on their
+    // indices.
+    if (wishes.vector == 1 && format->rank == 2 &&
+        !gpu_has_scalar_operands(load, load->access->rank)) {
+        wishes.reduced = 1U << access->fastest_axis;
+    }
     access->layout = layout_coalesced(plan->memory, &filled, space, wishes);
     int run = layout_run(access->layout, access->fastest_axis);
     access->vector = run < wishes.vector ? run : wishes.vector;

@@ -218,6 +218,8 @@ static const char *order_obstacle(const gpu_plan *plan, const ir_inst *store)
         return "TMA cannot store what a later atomic publishes, unless that has `sync = false`";
     }
     const ir_inst *loop = gpu_loop_around(store);
+    // Sums may land in any order.
+    loop = store->op == IR_ATOMIC ? NULL : loop;
     if (loop && !gpu_steps_by_grid(loop) && gpu_is_in_inner_loop(store)) {
         return "TMA does not store from an innermost loop";
     }
@@ -267,12 +269,22 @@ static bool may_straddle_zero(const ir_inst *store, int columns)
     return false;
 }
 
+// TMA can also add floats to what is there, if nothing waits for that or wants the old values.
+static bool can_be_sent(const ir_inst *inst)
+{
+    tile_dtype type = ir_access_type(inst)->element;
+    return inst->op == IR_STORE ||
+           (inst->op == IR_ATOMIC && inst->access->atomic == ATOMIC_ADD && !inst->access->sync &&
+            inst->access->scope == SCOPE_DEVICE && !inst->note->access->result_used &&
+            (type == TILE_F32 || type == TILE_F16 || type == TILE_BF16));
+}
+
 bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
 {
     gpu_access *found = store->note->access;
     int param = store->access->param;
-    if (!plan->producer || gpu_tma_obstacle(plan, store) || found->fastest_axis != 1 ||
-        store->access->sliced) {
+    if (!plan->producer || !can_be_sent(store) || gpu_tma_obstacle(plan, store) ||
+        found->fastest_axis != 1 || store->access->sliced) {
         return false;
     }
     // TMA clips a row only at a multiple of 16 bytes.
@@ -291,7 +303,7 @@ bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
     if (!plan->staging && !gpu_can_stage(plan, store, staging_bytes)) {
         return false;
     }
-    found->follows_itself = gpu_is_in_loop(store);
+    found->follows_itself = store->op == IR_STORE && gpu_is_in_loop(store);
     plan->entry.facts.arrays[param].round_rows = true;
     gpu_use_tma(plan, store, STAGED_ROWS, width);
     if (!plan->staging) {

@@ -264,7 +264,7 @@ static void rotate(rotation *state)
 
 void gpu_delay_dots(gpu_plan *plan)
 {
-    if (!plan->choices.roles || plan->choices.stages == 1) {
+    if (!plan->choices.roles || plan->choices.stages == 1 || gpu_pairs_light_blocks(plan)) {
         return;
     }
     live_ranges live = find_live_ranges(plan->kernel);

@@ -282,18 +282,6 @@ static gpu_leads find_streamed(const pipeliner *state, const ir_inst *loop)
     return found;
 }
 
-// Whether another loop loads the array too. It may then stay in the L1 cache, which rings pass by.
-static bool is_loaded_elsewhere(const gpu_plan *plan, const ir_inst *load)
-{
-    IR_WALK (inst, plan->kernel->body) {
-        if (inst->op == IR_LOAD && inst->access->param == load->access->param &&
-            gpu_is_in_loop(inst) && gpu_loop_around(inst) != gpu_loop_around(load)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
                                  const gpu_leads *streamed)
 {
@@ -307,8 +295,7 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
     int bytes = 0;
     for (int i = 0; i < streamed->count; i++) {
         ir_inst *load = streamed->loads[i];
-        gpu_fetch *fetch =
-            is_loaded_elsewhere(plan, load) ? NULL : gpu_fetch_for_stream(plan, load);
+        gpu_fetch *fetch = gpu_fetch_for_stream(plan, load);
         if (fetch && 2 * (bytes + fetch->format.bytes) <= room) {
             bytes += fetch->format.bytes;
             leads.most_stages = room / bytes;

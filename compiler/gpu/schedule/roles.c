@@ -2,10 +2,12 @@
 // keep everything else. The producer runs ahead by itself, across loops and across blocks.
 #include "compiler/gpu/schedule/pipeline.h"
 
-// Loads share a ring if they stand together and are first needed together.
+// Loads share a ring if they stand together and are first needed together. Narrow copies in a ring
+// of TMA's would cost its readers a fence each way.
 static bool can_share_ring(const gpu_fetch *earlier, const gpu_fetch *later)
 {
-    if (earlier->first_dot && later->first_dot && earlier->first_dot != later->first_dot) {
+    if (earlier->is_narrow != later->is_narrow ||
+        (earlier->first_dot && later->first_dot && earlier->first_dot != later->first_dot)) {
         return false;
     }
     const ir_inst *between = earlier->load;

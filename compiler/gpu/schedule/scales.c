@@ -1,6 +1,6 @@
-// An iteration of a loop of dots takes less time than a load from memory does. So where the loop
-// scales each product before it adds it, the scales that no ring takes are loaded an iteration
-// early, and wait in registers.
+// An iteration of a loop of dots takes less time than a load from memory does. So its scalars are
+// loaded an iteration early, and wait in registers. So are the scales that no ring takes, where the
+// loop scales each product before it adds it.
 #include "compiler/gpu/schedule/pipeline.h"
 
 // Of a scale that is not one for each row, since a thread holds a quarter of a row.
@@ -9,20 +9,26 @@
 #define MOST_STEPS 8
 
 typedef struct {
-    gpu_plan *plan;
+    const gpu_plan *plan;
     const ir_inst *loop;
     const ir_inst *const *obstacles;
     gpu_leads leads;
 } search;
 
-static void add_load(search *state, ir_inst *load)
+static bool holds(const gpu_leads *leads, const ir_inst *load)
 {
-    for (int i = 0; i < state->leads.count; i++) {
-        if (state->leads.loads[i] == load) {
-            return;
+    for (int i = 0; i < leads->count; i++) {
+        if (leads->loads[i] == load) {
+            return true;
         }
     }
-    if (state->leads.count < MOST_LOADS && !state->obstacles[load->results[0]->id]) {
+    return false;
+}
+
+static void add_load(search *state, ir_inst *load)
+{
+    if (!holds(&state->leads, load) && state->leads.count < MOST_LOADS &&
+        !state->obstacles[load->results[0]->id]) {
         ARENA_PUSH(state->plan->memory, state->leads.loads, state->leads.count, load);
     }
 }
@@ -53,24 +59,42 @@ static bool adds_products(const ir_inst *loop, int index)
             sum->operands[sum->operand_count - 1] == loop_param(loop, index));
 }
 
+static search find_scales(const gpu_plan *plan, const ir_inst *loop)
+{
+    search state = {.plan = plan, .loop = loop, .obstacles = gpu_find_obstacles(plan, loop)};
+    for (int i = 0; i < loop->result_count; i++) {
+        if (adds_products(loop, i)) {
+            find_loads(&state, loop_next(loop, i), false, 0);
+        }
+    }
+    IR_FOR_EACH (inst, loop->regions[0]) {
+        if (inst->op == IR_LOAD && !inst->results[0]->type.rank) {
+            add_load(&state, inst);
+        }
+    }
+    return state;
+}
+
+static bool is_loop_of_dots(const ir_inst *loop)
+{
+    return loop->op == IR_FOR && ir_contains(loop->regions[0], IR_DOT);
+}
+
+bool gpu_is_scale(const gpu_plan *plan, const ir_inst *load)
+{
+    const ir_inst *loop = load->parent->owner;
+    gpu_leads scales = is_loop_of_dots(loop) ? find_scales(plan, loop).leads : (gpu_leads){0};
+    return holds(&scales, load);
+}
+
 void gpu_load_scales_ahead(gpu_plan *plan)
 {
     if (!plan->producer || plan->choices.stages == 1) {
         return;
     }
     IR_WALK (loop, plan->kernel->body) {
-        if (loop->op != IR_FOR || !ir_contains(loop->regions[0], IR_DOT)) {
-            continue;
-        }
-        search state = {.plan = plan, .loop = loop};
-        for (int i = 0; i < loop->result_count; i++) {
-            if (adds_products(loop, i)) {
-                state.obstacles =
-                    state.obstacles ? state.obstacles : gpu_find_obstacles(plan, loop);
-                find_loads(&state, loop_next(loop, i), false, 0);
-            }
-        }
-        if (state.leads.count) {
+        if (is_loop_of_dots(loop) && ir_contains(loop->regions[0], IR_LOAD)) {
+            search state = find_scales(plan, loop);
             gpu_expand_stages(plan, loop, &state.leads, find_ranges(plan->kernel));
         }
     }

@@ -5,6 +5,9 @@
 #define MOST_WARPS 32
 #define MOST_ELEMENTS 256
 #define PACKED_WARPS 4
+#define MOST_PACKED_BYTES 2048
+// Of each thread. Blocks that hold no more are over so soon that twice as many are packed.
+#define MOST_TINY_WORDS 20
 
 typedef struct {
     const ir_value *largest; // of the tiles in registers
@@ -103,6 +106,11 @@ static int warps_for_streaming(const gpu_plan *plan, const demands *found, int64
     int bytes = paced ? dtype_bytes(paced->element) : 1;
     int each = vectors * 16 / (bytes < 2 ? 2 : bytes);
     int warps = clamp_warps(elements / WARP_SIZE / each, 1, 8);
+    // Two warps with so little to move end sooner than the GPU starts the next, and one is packed.
+    if (warps == 2 && !found->crosses_threads && !found->heaviest_in_loop &&
+        elements * bytes <= MOST_PACKED_BYTES) {
+        warps = 1;
+    }
     while (warps < 8 && !gpu_tiles_fit(plan, warps, WORDS_MANY_BLOCKS) &&
            elements > WARP_SIZE * (int64_t)warps) {
         warps *= 2;
@@ -225,6 +233,11 @@ void gpu_pack_blocks(gpu_plan *plan)
 {
     bool packs = plan->space.count == WARP_SIZE && plan->entry.shared_bytes == 0 &&
                  !plan->options->for_size && !ir_contains(plan->kernel->body, IR_BLOCK_CALL);
-    plan->entry.packed = packs ? PACKED_WARPS : 1;
+    plan->entry.packed = !packs ? 1
+                         : plan->held_words <= (int64_t)MOST_TINY_WORDS * WARP_SIZE
+                             ? 2 * PACKED_WARPS
+                             : PACKED_WARPS;
     plan->entry.threads *= plan->entry.packed;
+    plan->entry_registers =
+        plan->entry_registers ? plan->entry_registers : gpu_cap_for_more_blocks(plan);
 }

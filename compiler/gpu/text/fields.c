@@ -212,6 +212,7 @@ const record_type plan_record = {FIELDS(
     PART(space, space_record),
     FIELD(peak_words),
     FIELD(held_words),
+    FIELD(loaded_words),
     FIELD(dot_words),
     LIST(rings, ring_count, FIELD_LINK, ring_record),
     LINK(staging, buffer_record),

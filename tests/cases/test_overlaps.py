@@ -1,0 +1,71 @@
+"""Work that the planner starts early or finishes late, at the edges of grids and arrays."""
+
+import numpy as np
+import pytest
+
+from harness import assert_equal, integers, wide
+
+ROW_SUMS = """kernel k<W = 512>(x: f16[B, M, N]) -> (y: f32[B, M]) grid(M, B) {
+    y[bid(1), bid(0)] = sum(load(x[bid(1), bid(0)], [0], [W]) as f32);
+}"""
+THIN = """kernel k(x: f16[M, K], w: f16[N, K], start: f32) -> (y: f32[M, N]) grid(M, cdiv(N, 8)) {
+    let mut acc = full([1, 8], start, f32);
+    for k in range(cdiv(K, 64)) {
+        acc += dot(load(x, [bid(0), k], [1, 64]), transpose(load(w, [bid(1), k], [8, 64])));
+    }
+    store(y, [bid(0), bid(1)], acc);
+}"""
+WEIGHTED = """kernel k(a: f16[64, K], b: f16[K, 64], g: f32[K, 3]) -> (c: f32[64, 64]) grid(1) {
+    let mut acc = zeros([64, 64], f32);
+    for k in range(cdiv(K, 64)) {
+        let left = load(a, [0, k], [64, 64]) * load(g[:, 1], [k], [64]) * g[k, 2];
+        acc += dot(left as f16, load(b, [k, 0], [64, 64]));
+    }
+    store(c, [0, 0], acc);
+}"""
+SUMMED = """kernel k<T = f32>(a: f16[M, K], b: f16[K, N], c: mut T[M, N]) grid(cdiv(K, 64)) {
+    let right = load(b, [bid(0), 0], [64, 64]);
+    for i in range(cdiv(M, 64)) {
+        store_add(c, [i, 0], dot(load(a, [i, bid(0)], [64, 64]), right) as T);
+    }
+}"""
+FEW_ROWS = """kernel k(x: f16[M, N]) -> (y: f16[M, N]) grid(2) {
+    for i in range(bid(0), cdiv(M, 4), num_blocks(0)) {
+        let t = load(x, [i, 0], [4, 512]);
+        store(y, [i, 0], t - max(t, axis = 1)[:, none]);
+    }
+}"""
+
+
+@pytest.mark.parametrize("length", [512, 333])
+def test_rows_that_are_prefetched_for_later_blocks(device, length):
+    x = integers((5, 67, length), "f16")
+    assert_equal(device.run(ROW_SUMS, x), wide(x).sum(-1))
+
+
+@pytest.mark.parametrize("depth", [0, 64, 200])
+def test_a_thin_dot_that_is_summed_after_its_loop(device, depth):
+    x, w = integers((2, depth), "f16"), integers((11, depth), "f16")
+    assert_equal(device.run(THIN, x, w, 5.0), wide(x) @ wide(w).T + 5)
+
+
+@pytest.mark.parametrize("depth", [8, 648])
+def test_a_strided_vector_and_a_scalar_beside_a_dot(device, depth):
+    a, b = integers((64, depth), "f16"), integers((depth, 64), "f16")
+    g = integers((depth, 3), "f32", -2, 3)
+    weights = g[:, 1] * g[np.arange(depth) // 64, 2]
+    assert_equal(device.run(WEIGHTED, a, b, g), (wide(a) * weights) @ wide(b))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_products_that_blocks_add_to_one_array(device, dtype):
+    a, b = integers((150, 136), "f16", -1, 2), integers((136, 56), "f16", -1, 2)
+    c = integers((150, 56), dtype)
+    expected = wide(c) + wide(a) @ wide(b)
+    device.run(SUMMED, a, b, c, T=dtype)
+    assert_equal(c, expected)
+
+
+def test_a_few_long_rows_in_a_ring(device):
+    x = integers((83, 512), "f16")
+    assert_equal(device.run(FEW_ROWS, x), x - x.max(1, keepdims=True))

@@ -1,0 +1,56 @@
+"""That the kernels of cases/test_overlaps.py take the paths that they are there to test."""
+
+import re
+
+import pytest
+from cases import test_overlaps as cases
+from plan.test_paths import count, usual_plan
+
+from harness import EXAMPLES, run_tilec
+
+PATHS = {
+    "ROW_SUMS": "prefetch x f16[512]: into the L2 cache",
+    "WEIGHTED": "load g f32[64]: 4-byte cp.async into a ring",
+    "SUMMED": "atomic c f32[64, 64]: TMA",
+    "FEW_ROWS": "load x f16[4, 512]: 16-byte cp.async into a ring",
+}
+
+
+def written(folder, source):
+    (folder / "k.tile").write_text(source)
+    return folder / "k.tile"
+
+
+def statistics(path, *options):
+    arguments = "--arch", "sm_90a", "--stats", "--entries", "usual", "-o", "/dev/null"
+    return run_tilec(path, *arguments, *options).stdout.split("\n\n")[0]
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_paths(name, tmp_path):
+    assert PATHS[name] in statistics(written(tmp_path, getattr(cases, name)))
+
+
+def test_a_scalar_beside_a_dot_is_loaded_ahead(tmp_path):
+    text = statistics(written(tmp_path, cases.WEIGHTED))
+    assert "load g f32: 4-byte accesses, one iteration ahead" in text
+
+
+def test_threads_meet_only_after_the_loop_of_a_thin_dot(tmp_path):
+    plan = usual_plan(written(tmp_path, cases.THIN))
+    assert count(plan, "reduce") == 1 and re.search(r"f32\[64, 8\] = for ", plan)
+
+
+def test_a_block_that_loads_much_at_once_gets_more_warps(tmp_path):
+    source = """kernel k(x: bf16[N], y: bf16[N]) -> (z: bf16[N]) grid(cdiv(N, 16384)) {
+        store(z, [bid(0)], load(x, [bid(0)], [16384]) * load(y, [bid(0)], [16384]));
+    }"""
+    assert "512 threads" in statistics(written(tmp_path, source))
+
+
+@pytest.mark.parametrize("sizes", ["D=64,BM=128,BN=64", "D=128,BM=64,BN=64"])
+def test_two_blocks_of_light_attention_share_a_multiprocessor(sizes):
+    options = [part for size in sizes.split(",") for part in ("-D", size)]
+    text = statistics(EXAMPLES / "attention.tile", *options)
+    assert int(re.search(r"(\d+) bytes of shared memory", text)[1]) <= 115712
+    assert not re.search(r"[1-9]\d* bytes spilled", text)

@@ -84,7 +84,10 @@ static bool needs_hiding(const mender *state, ptx_token operand)
 
 static bool mend_unpacking(text_buffer *out, const char *line)
 {
-    const char *cursor = line;
+    // PTX 7.0 has no `_`, so LLVM declares a register for a half that it drops.
+    static const char dropping[] = "\t{ .reg .b32 tmp; ";
+    bool is_scoped = starts_with(line, dropping);
+    const char *cursor = line + (is_scoped ? strlen(dropping) : 0);
     if (!ptx_token_is(next_field(&cursor), "mov.b64")) {
         return false;
     }
@@ -92,12 +95,12 @@ static bool mend_unpacking(text_buffer *out, const char *line)
     ptx_token high = next_field(&cursor);
     ptx_token whole = next_field(&cursor);
     if (*low.start != '{' || !starts_with(high.start, "%r") || !starts_with(whole.start, "%rd") ||
-        high.start[high.length - 1] != '}' || !starts_with(cursor, ";\n")) {
+        high.start[high.length - 1] != '}' || !starts_with(cursor, is_scoped ? "; }\n" : ";\n")) {
         return false;
     }
     text_printf(out, "\t{ .reg .b64 shifted; shr.u64 shifted, %.*s, 32;", whole.length,
                 whole.start);
-    if (!ptx_token_is(low, "{_")) {
+    if (!is_scoped && !ptx_token_is(low, "{_")) {
         text_printf(out, " cvt.u32.u64 %.*s, %.*s;", low.length - 1, low.start + 1, whole.length,
                     whole.start);
     }

@@ -108,7 +108,7 @@ class Llama:
     ) -> Any:
         sizes = tiles(x, w, widest)
         if sizes["BM"] == 1:
-            return kernel(x, w, *others, gain=gain, eps=self.eps, **sizes)
+            return kernel(x, w, *others, gain=gain, eps=self.eps, warps=2, **sizes)
         return kernel(self.kernels.rms_norm(x, gain, self.eps), w, *others, **sizes)
 
     def attention(self, q: Any, cache: Any, lengths: Any) -> Any:

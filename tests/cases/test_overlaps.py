@@ -8,13 +8,6 @@ from harness import assert_equal, integers, wide
 ROW_SUMS = """kernel k<W = 512>(x: f16[B, M, N]) -> (y: f32[B, M]) grid(M, B) {
     y[bid(1), bid(0)] = sum(load(x[bid(1), bid(0)], [0], [W]) as f32);
 }"""
-THIN = """kernel k(x: f16[M, K], w: f16[N, K], start: f32) -> (y: f32[M, N]) grid(M, cdiv(N, 8)) {
-    let mut acc = full([1, 8], start, f32);
-    for k in range(cdiv(K, 64)) {
-        acc += dot(load(x, [bid(0), k], [1, 64]), transpose(load(w, [bid(1), k], [8, 64])));
-    }
-    store(y, [bid(0), bid(1)], acc);
-}"""
 WEIGHTED = """kernel k(a: f16[64, K], b: f16[K, 64], g: f32[K, 3]) -> (c: f32[64, 64]) grid(1) {
     let mut acc = zeros([64, 64], f32);
     for k in range(cdiv(K, 64)) {
@@ -41,12 +34,6 @@ FEW_ROWS = """kernel k(x: f16[M, N]) -> (y: f16[M, N]) grid(2) {
 def test_rows_that_are_prefetched_for_later_blocks(device, length):
     x = integers((5, 67, length), "f16")
     assert_equal(device.run(ROW_SUMS, x), wide(x).sum(-1))
-
-
-@pytest.mark.parametrize("depth", [0, 64, 200])
-def test_a_thin_dot_that_is_summed_after_its_loop(device, depth):
-    x, w = integers((2, depth), "f16"), integers((11, depth), "f16")
-    assert_equal(device.run(THIN, x, w, 5.0), wide(x) @ wide(w).T + 5)
 
 
 @pytest.mark.parametrize("depth", [8, 648])

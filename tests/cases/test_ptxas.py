@@ -104,10 +104,11 @@ def test_integer_extremes_get_no_operand_that_may_be_negated(tmp_path):
     assert not negated & {operand for pair in extremes for operand in pair}
 
 
-def test_a_high_half_is_taken_by_a_shift(tmp_path):
+@pytest.mark.parametrize("arch", ["sm_80", *FAMILIES, "sm_90a"])
+def test_a_high_half_is_taken_by_a_shift(arch, tmp_path):
     """If it is unpacked, ptxas moves a later factor into the product."""
     (tmp_path / "k.tile").write_text(HIGH_HALVES)
-    ptx = run_tilec(tmp_path / "k.tile", "--arch", "sm_90a", "-o", "-").stdout
+    ptx = run_tilec(tmp_path / "k.tile", "--arch", arch, "-o", "-").stdout
     assert "shr.u64 shifted" in ptx and not re.search(r"mov\.b64\s+\{", ptx)
 
 

@@ -97,6 +97,11 @@ def test_a_wrong_entry_is_refused(entries):
     assert "no kernel can have the entry" in result.stderr
 
 
+def moves_of(ptx):
+    """The JIT also knows which integers are small, so only the arithmetic between these differs."""
+    return re.findall(r"\b(?:(?:ld|st)\.(?:global|shared)|cp\.|w?g?mma|mbarrier|\w+matrix)\S*", ptx)
+
+
 def launch_from_file(target, cases):
     """Runs each case from a file whose other entries are spoilt, and compares it with the JIT."""
     import tilec
@@ -118,7 +123,7 @@ def launch_from_file(target, cases):
         code = re.search(
             rf"tile-entry {re.escape(symbol)}\n(.*?)// tile-entry-end", ptx, re.DOTALL
         )[1]
-        is_same = code.replace(symbol, "k") in jit.emit("ptx", *arrays)
+        is_same = moves_of(code) == moves_of(jit.emit("ptx", *arrays))
         results.append((is_same, memories[3 - in_place].read(0, c.nbytes).view(np.float16)))
     return results
 

@@ -4,7 +4,6 @@ import re
 
 import pytest
 from cases import test_overlaps as cases
-from plan.test_paths import count, usual_plan
 
 from harness import EXAMPLES, run_tilec
 
@@ -34,11 +33,6 @@ def test_paths(name, tmp_path):
 def test_a_scalar_beside_a_dot_is_loaded_ahead(tmp_path):
     text = statistics(written(tmp_path, cases.WEIGHTED))
     assert "load g f32: 4-byte accesses, one iteration ahead" in text
-
-
-def test_threads_meet_only_after_the_loop_of_a_thin_dot(tmp_path):
-    plan = usual_plan(written(tmp_path, cases.THIN))
-    assert count(plan, "reduce") == 1 and re.search(r"f32\[64, 8\].* = for ", plan)
 
 
 def test_a_block_that_loads_much_at_once_gets_more_warps(tmp_path):

@@ -182,7 +182,8 @@ def test_calls_leak_nothing(target):
     calls()
     grown = tracemalloc.get_traced_memory()[0] - memory
     tracemalloc.stop()
-    assert sys.getrefcount(x) == references and grown < 300 * 16
+    assert sys.getrefcount(x) == references, "a reference is kept"
+    assert grown < 300 * 16, f"{grown} bytes are kept"
 
 
 @on_host

@@ -48,8 +48,8 @@ def test_case(case, simulate):
 def test_an_assert_of_the_last_launch_is_reported_at_exit(case, count, simulate):
     child = run_whole(BUILD / "test-bin" / "api", f"exit_{case}", simulate=simulate)
     line = "tilec: error: <source>:4: assertion failed in block (0, 0, 0) of k: the last launch"
-    line += " (1.7320508 < 0)"
-    assert child.stderr.splitlines() == [line] * count
+    # The value depends on the number of steps.
+    assert re.fullmatch((re.escape(line) + r" \(1\.\d+ < 0\)\n") * count, child.stderr)
 
 
 def test_a_kernel_that_never_ends_does_not_hold_up_the_exit():

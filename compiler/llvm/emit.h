@@ -124,6 +124,7 @@ typedef struct {
     LLVMBasicBlockRef otherwise, end, then_end;
 } branch;
 
+LLVMValueRef emit_all_lanes(emitter *e, LLVMValueRef holds);
 branch emit_if(emitter *e, LLVMValueRef condition);
 // For a condition that is hardly ever true: its side is kept out of the way.
 branch emit_if_seldom(emitter *e, LLVMValueRef condition);

@@ -75,7 +75,8 @@ static LLVMValueRef compare_and_swap(emitter *e, const atomic_site *site, LLVMVa
     return word;
 }
 
-// A thread whose guard is false sees zero both times, and so leaves at once.
+// The lanes leave together. If they leave apart, ptxas 13.0 may join them again only after it has
+// noted which lanes the next branch waits for, and a later shuffle then runs without some.
 static LLVMValueRef update_by_swapping(emitter *e, const atomic_site *site, LLVMValueRef operand)
 {
     static const ir_op operations[] = {IR_ADD, IR_MAX, IR_MIN};
@@ -87,19 +88,23 @@ static LLVMValueRef update_by_swapping(emitter *e, const atomic_site *site, LLVM
                        .results = values,
                        .result_count = 1};
 
-    LLVMValueRef expected = load_word(e, site);
+    // What the lane last saw, and whether it has yet to succeed.
+    LLVMValueRef carried[] = {load_word(e, site), site->guard};
     LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
     LLVMBasicBlockRef again = emit_block(e);
     LLVMBasicBlockRef done = emit_block(e);
     LLVMBuildBr(e->builder, again);
     emit_continue_at(e, again);
-    emit_phis(e, &expected, 1, before);
-    LLVMValueRef operands[] = {from_word(e, site, expected), operand};
+    emit_phis(e, carried, 2, before);
+    atomic_site attempt = *site;
+    attempt.guard = carried[1];
+    LLVMValueRef operands[] = {from_word(e, site, carried[0]), operand};
     LLVMValueRef desired = as_word(e, site, llvm_elementwise(e->unit, &combine, operands));
-    LLVMValueRef seen = compare_and_swap(e, site, expected, desired);
-    emit_join_phis(&expected, &seen, 1, again);
-    LLVMBuildCondBr(e->builder, LLVMBuildICmp(e->builder, LLVMIntEQ, seen, expected, ""), done,
-                    again);
+    LLVMValueRef seen = compare_and_swap(e, &attempt, carried[0], desired);
+    seen = emit_select(e, attempt.guard, seen, carried[0]);
+    LLVMValueRef next[] = {seen, LLVMBuildICmp(e->builder, LLVMIntNE, seen, carried[0], "")};
+    emit_join_phis(carried, next, 2, again);
+    LLVMBuildCondBr(e->builder, emit_all_lanes(e, emit_not(e, next[1])), done, again);
     emit_continue_at(e, done);
     return seen;
 }

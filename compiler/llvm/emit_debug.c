@@ -146,6 +146,8 @@ void emit_print(emitter *e, const ir_inst *inst)
         emit_ptx(e, "st.release.gpu.global.b32 [%v], 0;", lock);
     }
     emit_end_if(e, &first, NULL, NULL, 0);
+    // The other lanes may have gone on while the first waited for the lock.
+    emit_warp_barrier(e);
 }
 
 // Whether each of the thread's registers fails the assertion.

@@ -42,6 +42,12 @@ void emit_join_phis(LLVMValueRef *phis, LLVMValueRef *values, int count, LLVMBas
     }
 }
 
+LLVMValueRef emit_all_lanes(emitter *e, LLVMValueRef holds)
+{
+    LLVMValueRef arguments[] = {emit_i32(e, -1), holds};
+    return llvm_call(e->unit, "llvm.nvvm.vote.all.sync", e->i1, arguments, 2);
+}
+
 branch emit_if(emitter *e, LLVMValueRef condition)
 {
     LLVMBasicBlockRef then = emit_block(e);

@@ -94,10 +94,8 @@ static bool comes_from_tile(const ir_value *value, int steps)
 // registers and plain shuffles for the rest of the loop. A vote shows it.
 static LLVMValueRef condition_of(emitter *e, const ir_value *value)
 {
-    LLVMValueRef arguments[] = {emit_i32(e, -1), emit_scalar_of(e, value)};
-    return !e->plan->options->for_size && comes_from_tile(value, MOST_CONDITION_STEPS)
-               ? llvm_call(e->unit, "llvm.nvvm.vote.all.sync", e->i1, arguments, 2)
-               : arguments[1];
+    bool is_hidden = !e->plan->options->for_size && comes_from_tile(value, MOST_CONDITION_STEPS);
+    return is_hidden ? emit_all_lanes(e, emit_scalar_of(e, value)) : emit_scalar_of(e, value);
 }
 
 static void emit_branch(emitter *e, const ir_inst *inst)

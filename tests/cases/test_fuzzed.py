@@ -1,6 +1,7 @@
 """Faults that random programs and runs on a GPU found, each made small."""
 
 import numpy as np
+from fuzz import Array, assert_agrees
 
 from harness import arrange, assert_equal, integers, wide
 
@@ -113,3 +114,59 @@ def test_gathered_rows_that_end_oddly_feed_a_dot_that_needs_them_transposed(devi
     a, b, rows = integers((64, 32), "f32"), integers((33, 61), "f32"), integers(32, "i32", 0, 33)
     c = device.run(source, a, arrange(b, "padded"), rows)
     assert_equal(c, a @ np.pad(b, [(0, 0), (0, 3)])[rows])
+
+
+def test_a_scan_after_a_loop_of_swaps_and_a_branch(device):
+    source = """
+    kernel fuzzed(
+        a1: f32[_],
+        a3: mut f32[_],
+        p6: int,
+        a7: mut f32[2, _],
+        a24: mut f32[_, _],
+        a47: mut i32[80],
+        a50: mut i32[_],
+        a51: mut i32[_],
+        out_v9: mut f32[_],
+        out_v20: mut f32[_, _],
+        in_v33: i32[_, _],
+        in_v9: f32[_],
+        in_v20: f32[_, _],
+    ) grid(2) {
+        let block = bid(0);
+        let v2 = load(a1, [block], [33]);
+        atomic_max(a3, [bid(0)], v2, sync = false);
+        if p6 % 3 != num_blocks(0) {
+            let v9 = in_v9[block];
+            out_v9[block] = v9;
+        } else {
+            let v20 = load(in_v20[block], [0], [33]);
+            store(out_v20[block], [0], v20);
+        }
+        let v25 = load_at(a24[block], [0 * 16 - 0], [33], pad = 3);
+        let mut v33 = load(in_v33[block], [0], [33]);
+        atomic_min(a47, [arange(33) * 2 + (arange(33) + ((num_blocks(0) % 3)))], v33);
+        let v48 = cumsum(v25, axis = 0);
+        let v49 = v48 as i32;
+        while atomic_cas(a50, [0], 0, 1) != 0 {}
+        store(a51, [0], load(a51, [0], [33]) + v49);
+        atomic_xchg(a50, [0], 0);
+    }
+    """
+    assert_agrees(
+        device,
+        source,
+        a1=Array("f32", (80,), seed=1),
+        a3=Array("f32", (144,), seed=3),
+        p6=3,
+        a7=Array("f32", (2, 48), seed=7),
+        a24=Array("f32", (2, 48), seed=7, same_as="a7"),
+        a47=Array("i32", (80,), seed=47),
+        a50=Array("i32", (1,), contents="zeros", seed=50),
+        a51=Array("i32", (33,), seed=51),
+        out_v9=Array("f32", (2,), contents="zeros"),
+        out_v20=Array("f32", (2, 33), contents="zeros"),
+        in_v33=Array("i32", (2, 33)),
+        in_v9=Array("f32", (2,)),
+        in_v20=Array("f32", (2, 33)),
+    )

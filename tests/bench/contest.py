@@ -61,6 +61,7 @@ class Result:
     rate: str = ""
     details: list = field(default_factory=list)
     failures: list = field(default_factory=list)
+    errors: dict = field(default_factory=dict)  # of each candidate, for `--json`
 
 
 def randn(*shape, dtype=torch.bfloat16):
@@ -118,6 +119,8 @@ def as_tuple(value):
 
 
 def check(contest, run, expected):
+    """Gives the largest error in norm."""
+    errors = []
     for output in contest.outputs:
         output.fill_(math.nan if output.is_floating_point() else 101)
     for tensor, contents in contest.restored:
@@ -134,6 +137,8 @@ def check(contest, run, expected):
         assert overall <= tolerance and worst <= 4 * tolerance, (
             f"wrong result: the error is {overall:.2g} in norm, and {worst:.2g} at worst"
         )
+        errors.append(overall)
+    return max(errors)
 
 
 @functools.cache
@@ -175,7 +180,7 @@ def checked_contenders(contest, options, overdue, result):
             if name in contest.unchecked:
                 run()
             else:
-                check(contest, run, expected)
+                result.errors[f"{name} {label}"] = check(contest, run, expected)
             yield name, label, run
         except Exception as error:
             message = f"{name} {label}: {' '.join(str(error).split())[:400]}"

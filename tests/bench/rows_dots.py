@@ -117,10 +117,16 @@ def attention(dtype, by_columns, candidates, heads=32, length=4096):
         wide = (each.float().contiguous()[None] for each in (q, k, v))
         return scaled_dot_product_attention(*wide)[0]
 
+    peers = {"Triton": triton_dots.attention(q, k, v, o)}
+    if is_fp8:
+        plain = load(EXAMPLES / "attention.tile").attention
+        wider = [each.bfloat16().contiguous()[None] for each in (q, k, v)]
+        peers["our bf16"] = lambda: plain(*wider, o[None])[0]
+
     return Contest(
         ours=partial(load(DOTS).attention_in, q, k, v, o, **types),
         candidates=candidates,
-        peers={"Triton": triton_dots.attention(q, k, v, o)},
+        peers=peers,
         expected=expected,
         outputs=[o],
         flops=4 * q.numel() * length,
@@ -160,7 +166,7 @@ ROWS = [
         Row(
             f"dots/attention-{name}{suffix}",
             partial(attention, dtype, bool(suffix), tiles),
-            AS_TRITON,
+            AS_TRITON | ({"our bf16": 1.4} if dtype == FP8 else {}),
         )
         for name, dtype, tiles in [("fp8", FP8, FP8_TILES), ("tf32", torch.float32, TF32_TILES)]
         for suffix in ("", "-v-by-columns")

@@ -156,21 +156,30 @@ static const char *find_habit(const parser *state)
     return NULL;
 }
 
-// Whether a comment that looks like the rest of the statement follows the previous token.
-static bool hides_division(const parser *state, bool may_end, source_span *slashes)
+// The comment that directly follows a token, if that token ends an operand; or NULL.
+static const char *comment_after(const parser *state, source_span token, source_span *slashes)
 {
-    if (!state->tokens[1].start) {
-        return false;
+    if (!token.start) {
+        return NULL;
     }
-    const char *after = syntax_text_at(state, state->tokens[1].end);
+    const char *after = syntax_text_at(state, token.end);
     const char *comment = after + strspn(after, " \t");
     bool ends_operand = isalnum((unsigned char)after[-1]) || strchr("_)]", after[-1]);
-    if (!ends_operand || strncmp(comment, "//", 2) != 0) {
-        return false;
-    }
-    slashes->start = state->tokens[1].end + (uint32_t)(comment - after);
+    slashes->start = token.end + (uint32_t)(comment - after);
     slashes->end = slashes->start + 2;
-    return strcspn(comment, may_end ? ";" : ",)]{") < strcspn(comment, "\r\n");
+    return ends_operand && strncmp(comment, "//", 2) == 0 ? comment : NULL;
+}
+
+// Whether a comment that looks like the rest of the statement comes just before the error.
+static bool hides_division(const parser *state, bool may_end, source_span *slashes)
+{
+    const char *comment = comment_after(state, state->tokens[1], slashes);
+    if (comment) {
+        return strcspn(comment, may_end ? ";" : ",)]{") < strcspn(comment, "\r\n");
+    }
+    // A bracket on the next line may have stood in for one that the comment took.
+    comment = comment_after(state, state->tokens[2], slashes);
+    return comment && strcspn(comment, ")]") < strcspn(comment, "([\r\n");
 }
 
 static const char *describe_token(const parser *state)

@@ -42,7 +42,11 @@ void suggestion_consider(suggestion *nearest, const char *candidate)
         return;
     }
     int distance = edit_distance(nearest->wanted, wanted_length, candidate, length);
-    if (distance && distance <= allowed && (!nearest->best || distance < nearest->distance)) {
+    // Of two that are as near, the longer wins: a letter is more often left out than mistaken.
+    bool is_better = !nearest->best || distance < nearest->distance ||
+                     (distance == nearest->distance && length > wanted_length &&
+                      (size_t)length > strlen(nearest->best));
+    if (distance && distance <= allowed && is_better) {
         nearest->best = candidate;
         nearest->distance = distance;
     }

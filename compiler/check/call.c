@@ -74,7 +74,16 @@ static int find_by_name(checker *check, const parameter_list *list, const ast_no
         const parameter *item = &list->items[i];
         suggestion_consider(&nearest, arena_string(check->memory, item->name, item->length));
     }
-    suggestion_offer(check, &nearest);
+    bool is_load = !strcmp(list->function, "load") || !strcmp(list->function, "load_at");
+    bool is_store = !strcmp(list->function, "store") || !strcmp(list->function, "store_at");
+    if ((is_load || is_store) && (!strcmp(name, "mask") || !strcmp(name, "other"))) {
+        report_help(check->context, "bounds are automatic: %s; for any other mask, use `%s`",
+                    is_load ? "what is outside the array reads as `pad`"
+                            : "nothing is written outside the array",
+                    is_load ? "gather" : "scatter");
+    } else {
+        suggestion_offer(check, &nearest);
+    }
     show_usage(check, list);
     return -1;
 }

@@ -103,6 +103,13 @@ typedef struct {
     value result, holds;
 } pending_rule;
 
+// Of a compile-time parameter.
+typedef struct {
+    const ast_node *node;
+    bool is_rule;
+    bool is_replaced; // by the caller or by the arguments
+} constant_default;
+
 typedef struct {
     compilation *context;
     arena *memory;
@@ -120,8 +127,8 @@ typedef struct {
     rule_mode rules;
     pending_rule *pending_rules;
     int pending_rule_count;
-    const ast_node **replaced_rules; // compile-time parameters that were given other values
-    int replaced_rule_count;
+    constant_default *defaults;
+    int default_count;
 
     frame *frame;
     struct branch *branch;
@@ -493,8 +500,15 @@ value convert_constant(checker *check, const char *name, value given, value mode
 value evaluate_rule(checker *check, const ast_node *node);
 // For the compile-time parameter that is about to be declared.
 void require_outcome(checker *check, value rule, value outcome, const char *text);
-// What a rule only rounds up, as `N` in `max(16, next_pow2(N))`; or NULL.
-const ast_node *find_covered(checker *check, const ast_node *rule);
+
+// cover.c: what the values that were given in place of rules must not be below.
+typedef struct {
+    const ast_node *constant;
+    value least;
+    const char *text;
+} cover;
+
+cover *find_covers(checker *check, int *count);
 
 // attribute.c
 void apply_attributes(checker *check, const kernel_outline *kernel);

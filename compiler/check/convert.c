@@ -154,6 +154,19 @@ static value fail_out_of_range(checker *check, value constant, tile_dtype type)
     return POISON;
 }
 
+static void warn_if_vanishing(checker *check, value number, tile_dtype type)
+{
+    if (number.kind == VALUE_REAL && number.real != 0 &&
+        scalar_to_double(type, scalar_from_double(type, number.real)) == 0) {
+        warn(check, number.span, "%s rounds to zero in `%s`", value_text(check->memory, number),
+             dtype_name(type));
+        report_help(check->context,
+                    "the least `%s` above zero is about %.2g; cast the other operand to a "
+                    "wider type with `as`",
+                    dtype_name(type), scalar_to_double(type, 1));
+    }
+}
+
 value adopt(checker *check, value number, tile_dtype type)
 {
     if (is_untyped(number) && type != TILE_BOOL && !is_in_range(check, number, type)) {
@@ -161,6 +174,7 @@ value adopt(checker *check, value number, tile_dtype type)
     }
     if (dtype_is_float(type)) {
         warn_if_quotient(check, number);
+        warn_if_vanishing(check, number, type);
     }
     return cast_value(check, number, type);
 }

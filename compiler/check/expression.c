@@ -190,6 +190,13 @@ bool expect_extent(checker *check, value operand, int *extent)
 {
     int64_t number = 0;
     if (!expect_constant_int(check, operand, "a tile's extent", &number)) {
+        const ir_inst *extent = operand.kind == VALUE_TILE ? ir_match(operand.ir, IR_EXTENT) : NULL;
+        if (extent && extent->index < check->outline->extent_count) {
+            report_help(check->context,
+                        "for a tile that holds it all, use a parameter that follows "
+                        "from the launch: `kernel k<W = next_pow2(%s)>`",
+                        check->outline->extent_names[extent->index]);
+        }
         return false;
     }
     if (number < 1) {

@@ -103,43 +103,6 @@ void require_outcome(checker *check, value rule, value outcome, const char *text
     region_leave(check, outer);
 }
 
-static bool is_call_of(const ast_node *node, const char *name)
-{
-    return node->kind == AST_CALL && symbol_is(node->first->name, name) && node->second &&
-           node->second->kind != AST_NAMED;
-}
-
-static bool have_one_text(checker *check, const ast_node *a, const ast_node *b)
-{
-    return a && b &&
-           !strcmp(source_excerpt(check->context, a->span),
-                   source_excerpt(check->context, b->span));
-}
-
-const ast_node *find_covered(checker *check, const ast_node *rule)
-{
-    if (is_call_of(rule, "next_pow2")) {
-        return rule->second;
-    }
-    for (const ast_node *side = is_call_of(rule, "max") ? rule->second : NULL; side;
-         side = side->next) {
-        const ast_node *covered = find_covered(check, side);
-        if (covered) {
-            return covered;
-        }
-    }
-    if (rule->kind == AST_CHAIN && !rule->second->next && rule->second->op == OPERATOR_MULTIPLY) {
-        const ast_node *factors[] = {rule->first, rule->second->first};
-        for (int i = 0; i < 2; i++) {
-            if (is_call_of(factors[i], "cdiv") &&
-                have_one_text(check, factors[i]->second->next, factors[!i])) {
-                return factors[i]->second;
-            }
-        }
-    }
-    return NULL;
-}
-
 // The launcher passes it as one more extent.
 static value check_multiprocessors(checker *check, const call *site)
 {

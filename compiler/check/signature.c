@@ -170,23 +170,18 @@ static void declare_rules(header *head)
 }
 
 // A kernel with `W = next_pow2(N)` takes a tile of W to hold all N, whatever value W is given.
-static void require_cover(header *head, const ast_node *constant)
+static void require_cover(header *head, const cover *covered)
 {
     checker *check = head->check;
-    const ast_node *covered = find_covered(check, constant->first);
-    value least = covered ? evaluate(check, covered) : POISON;
-    if (least.kind != VALUE_TILE) {
-        return;
-    }
+    const ast_node *constant = covered->constant;
     ast_node name = {AST_NAME, .span = constant->span, .name = constant->name};
     value given = convert_index(check, evaluate(check, &name));
-    value holds =
-        is_poison(given) ? given : apply_binary(check, IR_LE, convert_index(check, least), given);
+    value holds = is_poison(given)
+                      ? given
+                      : apply_binary(check, IR_LE, convert_index(check, covered->least), given);
     signature_require *added =
         &check->signature->requirements[check->signature->requirement_count++];
-    added->text = arena_printf(check->memory, "%s >= %s, as its default is %s",
-                               constant->name->text, source_excerpt(check->context, covered->span),
-                               source_excerpt(check->context, constant->first->span));
+    added->text = covered->text;
     add_root(head, holds, &added->step);
 }
 
@@ -195,15 +190,17 @@ static void declare_clauses(header *head)
     checker *check = head->check;
     bool is_open = check->rules == RULES_OPEN && check->pending_rule_count;
     const ast_node *clauses = is_open ? NULL : head->outline->item->clauses;
-    int count = check->pending_rule_count + check->replaced_rule_count;
+    ir_region *outer = region_enter(check, check->aside);
+    int cover_count = 0;
+    const cover *covers = is_open ? NULL : find_covers(check, &cover_count);
+    int count = check->pending_rule_count + cover_count;
     for (const ast_node *clause = clauses; clause; clause = clause->next) {
         count += ast_count(clause->second);
     }
     check->signature->requirements = ARENA_NEW(check->memory, signature_require, count);
-    ir_region *outer = region_enter(check, check->aside);
     declare_rules(head);
-    for (int i = 0; i < check->replaced_rule_count && !is_open; i++) {
-        require_cover(head, check->replaced_rules[i]);
+    for (int i = 0; i < cover_count; i++) {
+        require_cover(head, &covers[i]);
     }
     for (const ast_node *clause = clauses; clause; clause = clause->next) {
         bool is_grid = symbol_is(clause->first->name, "grid");

@@ -65,6 +65,39 @@ static value first_content(checker *check, value content)
     return is_poison(content) ? content : value_tile(emit_value(check, content));
 }
 
+static bool assigns(const ast_node *statement, const symbol *name)
+{
+    if (!statement) {
+        return false;
+    }
+    bool is_block = statement->kind == AST_BLOCK;
+    if (is_block || statement->kind == AST_ASSIGN) {
+        for (const ast_node *part = statement->first; part; part = part->next) {
+            if (is_block ? assigns(part, name) : part->kind == AST_NAME && part->name == name) {
+                return true;
+            }
+        }
+    }
+    bool is_if = statement->kind == AST_IF;
+    bool has_body = is_if || statement->kind == AST_FOR || statement->kind == AST_WHILE;
+    return (is_if && assigns(statement->second, name)) ||
+           (has_body && assigns(statement->third, name));
+}
+
+// `let sum = sum + x;` in a loop was meant as an assignment.
+static void warn_if_hiding(checker *check, const ast_node *name)
+{
+    const frame *current = check->frame;
+    int hidden = current->loop ? variable_find(check, name->name) : -1;
+    if (hidden >= 0 && hidden < current->loop->stopped && variable_at(check, hidden)->is_mutable &&
+        !assigns(current->item->body, name->name)) {
+        const char *text = name->name->text;
+        warn(check, name->span, "this hides the `let mut %s` outside the loop, which never changes",
+             text);
+        report_help(check->context, "to change that one, leave out `let`: `%s = ...;`", text);
+    }
+}
+
 static void check_let(checker *check, const ast_node *statement)
 {
     value single;
@@ -73,6 +106,7 @@ static void check_let(checker *check, const ast_node *statement)
     for (const ast_node *name = statement->first; name; name = name->next) {
         bool is_mutable = name->flags & AST_IS_MUT;
         value content = values ? *values++ : POISON;
+        warn_if_hiding(check, name);
         int index = variable_declare(check, name->name, name->span,
                                      is_mutable ? first_content(check, content) : content);
         variable_at(check, index)->is_mutable = is_mutable;

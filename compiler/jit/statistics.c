@@ -75,13 +75,16 @@ static bool write_from_driver(text_buffer *out, kernel_variant *variant, entry_r
     return is_known;
 }
 
-static const char *describe(arena *memory, const char *situation)
+static const char *describe(arena *memory, const char *situation, bool is_alone)
 {
     if (strcmp(situation, "usual") == 0) {
         return ", row-major and aligned arrays";
     }
-    return strcmp(situation, "general") == 0 ? ", any arrays"
-                                             : arena_printf(memory, ", entry %s", situation);
+    if (strcmp(situation, "general") == 0) {
+        return is_alone ? ", any arrays"
+                        : ", any arrays: only a fallback, for launches that suit no entry above";
+    }
+    return arena_printf(memory, ", entry %s", situation);
 }
 
 static void write_integers(text_buffer *out, const kernel_signature *signature, integer_facts facts)
@@ -108,8 +111,9 @@ bool statistics_write(compilation *context, text_buffer *out, const emitted_file
         for (int j = 0; j < compiled->entry_count; j++) {
             const backend_result *entry = &compiled->entries[j];
             text_printf(out, "%s%s\n", out->length ? "\n" : "", kernel->described.text);
-            text_printf(out, "  for %s%s\n", file->target->name,
-                        compiled->situations ? describe(out->memory, compiled->situations[j]) : "");
+            text_printf(
+                out, "  for %s%s\n", file->target->name,
+                compiled->situations ? describe(out->memory, compiled->situations[j], j == 0) : "");
             write_integers(out, compiled->signature, entry->entry.facts.integers);
             entry_resources used = {entry->entry.threads, entry->entry.shared_bytes,
                                     .registers = 0};

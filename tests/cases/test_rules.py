@@ -34,14 +34,38 @@ def test_the_caller_overrides_a_rule_and_later_ones_follow(device):
 
 
 @pytest.mark.parametrize(
-    "rule", ["next_pow2(N)", "max(4, next_pow2(N))", "cdiv(N, 8) * 8", "8 * cdiv(N, 8)"]
+    "rule",
+    [
+        "next_pow2(N)",
+        "max(M, next_pow2(N))",
+        "cdiv(N, 8) * 8",
+        "N",
+        "(N + 63) / 64 * 64",
+        "2 * next_pow2(cdiv(N, 2))",
+        "padded(N)",
+    ],
 )
 def test_a_value_in_place_of_a_rule_covers_as_much(device, rule):
-    source, x = SUMS.replace("next_pow2(N)", rule), integers((7, 20))
+    padded = "fn padded(n) { if n % 8 == 0 { return n; } return n + 8 - n % 8; }"
+    source, x = padded + SUMS.replace("next_pow2(N)", rule), integers((7, 20))
     assert_equal(device.run(source, x, W=20)[0], x.sum(1, dtype=np.int32))
     for width in 19, "N / 2":
         with pytest.raises(TileError, match="W >= N, as its default is .* N = 20"):
             device.run(source, x, W=width)
+
+
+def test_a_rule_covers_by_way_of_another(device):
+    source, x = SUMS.replace("W = next_pow2(N)", "P = next_pow2(N), W = P"), integers((7, 20))
+    assert_equal(device.run(source, x, W=20)[0], x.sum(1, dtype=np.int32))
+    with pytest.raises(TileError, match="W >= N, as its default is P"):
+        device.run(source, x, W=19)
+
+
+def test_a_rule_covers_a_product(device):
+    source, x = SUMS.replace("next_pow2(N)", "(M * N + 7) / 8 * 8"), integers((3, 5))
+    assert_equal(device.run(source, x, W=15)[0], x.sum(1, dtype=np.int32))
+    with pytest.raises(TileError, match=r"W >= M \* N, as"):
+        device.run(source, x, W=14)
 
 
 def test_a_rule_with_a_cap_covers_nothing(device):

@@ -90,7 +90,9 @@ def test_statistics(tilec):
     tools = {"CUDA_HOME": Path(PTXAS).resolve().parent.parent} if PTXAS else {}
     text = tilec("add.tile", "--stats", variables=tools).stdout
     assert "load a f32[1024]: 16-byte" in text
-    assert "`--entries default` shows the others" in text
+    usual, general = text.split("\n\n")
+    assert "fallback" not in usual and "any arrays: only a fallback" in general
+    assert "`--entries default` shows the others" in general
     assert not PTXAS or len(re.findall(r"[1-9]\d* registers,", text)) == 2
     assert "not known" in tilec("add.tile", "--stats", variables={"CUDA_HOME": "/none"}).stdout
 

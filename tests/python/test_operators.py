@@ -250,3 +250,9 @@ def test_an_argument_named_like_a_gradient(target):
     operator = tilec.torch.operator("test::clash", k, backward=lambda grad_y, dy: grad_y * dy)
     x = torch.ones((), device=device, requires_grad=True)
     assert torch.autograd.grad(3 * operator(x, torch.tensor(5.0, device=device)), x)[0] == 15
+
+
+@pytest.mark.parametrize("name", ["rowsum", "mine::", "a::b::c", "mine.rowsum"])
+def test_a_name_needs_a_namespace(target, name):
+    with pytest.raises(tilec.ArgumentError, match="namespace::name"):
+        tilec.torch.operator(name, kernel(SEED))

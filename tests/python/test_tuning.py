@@ -179,6 +179,9 @@ def test_what_cannot_be_tuned(target):
 def test_tuning_on_the_host_is_a_plain_call(target):
     tuning = kernel(SLOW).tune(random(1))
     assert delay_of(tuning.result) == 10000 and tuning[1:] == ({}, None, ())
+    assert kernel(SLOW).tune(random(1), candidates={"warps": [2, 4]}).best == {}
+    with pytest.raises(tilec.Error, match="wraps.*did you mean `warps`"):
+        kernel(SLOW).tune(random(1), candidates={"wraps": [2, 4]})
 
 
 @on_gpus

@@ -72,6 +72,15 @@ static int read_then(PyObject *object, void *address)
 
 static PyObject *tune(const kernel_call *call, tile_tune_options *options)
 {
+    // Nothing is measured on the host, but a mistake should not wait for a GPU.
+    for (int i = 0; call->device == PLACE_HOST && i < options->candidate_count; i++) {
+        const tile_candidate *each = &options->candidates[i];
+        tile_kernel *unused = NULL;
+        if (!report(
+                tile_kernel_specialize(call->kernel, each->defines, each->define_count, &unused))) {
+            return NULL;
+        }
+    }
     if (call->device == PLACE_HOST && options->then) {
         return Py_BuildValue("OO()", Py_None, Py_None);
     }

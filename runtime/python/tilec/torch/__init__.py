@@ -49,6 +49,11 @@ def operator(
 
     If the name is in use, it passes to the new operator, and the earlier object keeps its kernel.
     """
+    if (
+        not isinstance(name, str)
+        or [part.isidentifier() for part in name.split("::")] != [True] * 2
+    ):
+        raise ArgumentError(f'an operator\'s name has the form "namespace::name", not {name!r}')
     recipe = kernel, backward, autocast, (detach,) if isinstance(detach, str) else tuple(detach)
     earlier = _registered.get(name)
     if earlier is not None and _identity(*earlier.recipe) == _identity(*recipe):

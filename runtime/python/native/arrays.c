@@ -203,9 +203,10 @@ static bool read_description(const char *name, PyObject *description, tile_arg *
     return true;
 }
 
-static bool read_span(const char *name, PyObject *span, tile_arg *arg, array_origin *origin)
+static bool read_span(const char *name, PyObject *span, array_notes *notes, tile_arg *arg,
+                      array_origin *origin)
 {
-    if (!array_read(name, PyTuple_GetItem(span, 0), arg, origin)) {
+    if (!array_read(name, PyTuple_GetItem(span, 0), notes, arg, origin)) {
         return false;
     }
     int64_t first = PyLong_AsLongLong(PyTuple_GetItem(span, 1));
@@ -216,13 +217,41 @@ static bool read_span(const char *name, PyObject *span, tile_arg *arg, array_ori
     return true;
 }
 
-bool array_read(const char *name, PyObject *object, tile_arg *arg, array_origin *origin)
+static bool recall(const array_notes *notes, const PyObject *array, tile_arg *arg,
+                   array_origin *origin)
+{
+    for (int i = 0; notes && i < notes->count; i++) {
+        if (notes->items[i].array == array) {
+            *arg = notes->items[i].arg;
+            *origin = notes->items[i].origin;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note(array_notes *notes, const PyObject *array, const tile_arg *arg,
+                 const array_origin *origin)
+{
+    if (notes && notes->count < MOST_ARRAYS_NOTED) {
+        notes->items[notes->count].array = array;
+        notes->items[notes->count].arg = *arg;
+        notes->items[notes->count++].origin = *origin;
+    }
+}
+
+bool array_read(const char *name, PyObject *object, array_notes *notes, tile_arg *arg,
+                array_origin *origin)
 {
     if (is_span(object)) {
-        return read_span(name, object, arg, origin);
+        return read_span(name, object, notes, arg, origin);
+    }
+    if (recall(notes, object, arg, origin)) {
+        return true;
     }
     *origin = (array_origin){0};
     if (try_exchange(object, arg, origin)) {
+        note(notes, object, arg, origin);
         return true;
     }
     PyObject *description = PyObject_CallFunction(native.describe, "sO", name, object);

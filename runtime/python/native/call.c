@@ -253,7 +253,7 @@ static bool read_array(kernel_call *call, const char *name, PyObject *value, til
                        bool is_given)
 {
     array_origin origin;
-    if (!array_read(name, value, arg, &origin) ||
+    if (!array_read(name, value, call->notes, arg, &origin) ||
         (origin.owner && !append(&call->kept, origin.owner))) {
         return false;
     }
@@ -329,7 +329,8 @@ static bool read_parameters(kernel_call *call)
     return read;
 }
 
-bool call_bind(kernel_call *call, kernel_object *self, PyObject *args, PyObject *kwargs, bool runs)
+static bool begin(kernel_call *call, kernel_object *self, Py_ssize_t given, Py_ssize_t keywords,
+                  bool runs)
 {
     const tile_signature *signature = self->signature;
     *call = (kernel_call){
@@ -340,23 +341,46 @@ bool call_bind(kernel_call *call, kernel_object *self, PyObject *args, PyObject 
         .device = PLACE_HOST,
         .options = {.size = sizeof call->options, .flags = TILE_LAUNCH_ON_DEVICE},
     };
-    Py_ssize_t given = PyTuple_Size(args);
     if (given > signature->param_count) {
         return refuse("%zd arguments are too many for %s", given, signature->text);
     }
-    Py_ssize_t room = signature->param_count + (kwargs ? PyDict_Size(kwargs) : 0);
+    Py_ssize_t room = signature->param_count + keywords;
     call->args = PyMem_Calloc((size_t)room, sizeof(tile_arg) + sizeof(PyObject *));
     if (!call->args) {
         PyErr_NoMemory();
         return false;
     }
     call->values = (PyObject **)(call->args + room);
+    return true;
+}
+
+bool call_bind(kernel_call *call, kernel_object *self, PyObject *args, PyObject *kwargs, bool runs)
+{
+    Py_ssize_t given = PyTuple_Size(args);
+    if (!begin(call, self, given, kwargs ? PyDict_Size(kwargs) : 0, runs)) {
+        return false;
+    }
     for (Py_ssize_t i = 0; i < given; i++) {
         PyObject *value = PyTuple_GetItem(args, i);
         call->values[i] = value == Py_None ? NULL : value;
     }
     return (!kwargs || read_keywords(call, kwargs)) && read_parameters(call) &&
            (!runs || call_prepare(call));
+}
+
+bool call_bind_launch(kernel_call *call, kernel_object *self, const object_list *args,
+                      PyObject *grid, PyObject *stream, array_notes *notes)
+{
+    if (!begin(call, self, args->count, 0, true)) {
+        return false;
+    }
+    call->notes = notes;
+    for (int i = 0; i < args->count; i++) {
+        call->values[i] = args->items[i] == Py_None ? NULL : args->items[i];
+    }
+    return (grid == Py_None || read_grid(grid, &call->options)) &&
+           (stream == Py_None || read_stream(call, stream)) && read_parameters(call) &&
+           call_prepare(call);
 }
 
 void call_release(kernel_call *call)

@@ -23,49 +23,44 @@ typedef struct {
 // One pass over the arguments fills the lists.
 typedef struct {
     PyObject *kernel;
-    PyObject *pointers;
-    PyObject *key;    // all that the translation depends on
-    PyObject *passed; // the Tile kernel's arguments
+    object_list key;      // all that the translation depends on
+    object_list pointers; // which become the first of the Tile kernel's arguments
+    object_list others;   // which follow as they are
+    object_list passed;   // both, in the end
+    array_notes notes;
 } sorting;
 
 static struct {
-    PyObject *type, *grid, *stream, *dtype, *ndim, *contents, *one;
+    PyObject *type, *dtype, *ndim, *contents, *one;
     PyObject *dataclasses; // for each type of argument met, whether it is one
 } known;
-
-bool list_add(PyObject *list, PyObject *stolen)
-{
-    bool added = stolen && PyList_Append(list, stolen) == 0;
-    Py_XDECREF(stolen);
-    return added;
-}
 
 static bool key_axes(sorting *sorted, const int64_t *values, int rank, uint64_t bits)
 {
     bool added = true;
     for (int axis = 0; added && axis < rank; axis++) {
         if ((bits >> axis | bits >> (8 + rank - 1 - axis)) & 1) {
-            added = list_add(sorted->key, PyLong_FromLongLong(values[axis]));
+            added = objects_take(&sorted->key, PyLong_FromLongLong(values[axis]));
         }
     }
     return added;
 }
 
-static bool key_array(sorting *sorted, PyObject *array, uint64_t spec)
+static bool key_array(sorting *sorted, PyObject *array, uint64_t spec, array_notes *notes)
 {
     uint64_t axes = spec >> SPEC_AXES_SHIFT;
     // Reading such an array in full would take a call to Python.
     if (!axes && !array_is_exchanged(array) && PyObject_HasAttr(array, known.ndim)) {
-        return list_add(sorted->key, PyObject_GetAttr(array, known.dtype)) &&
-               list_add(sorted->key, PyObject_GetAttr(array, known.ndim));
+        return objects_take(&sorted->key, PyObject_GetAttr(array, known.dtype)) &&
+               objects_take(&sorted->key, PyObject_GetAttr(array, known.ndim));
     }
     tile_arg arg;
     array_origin origin;
-    if (!array_read("an argument", array, &arg, &origin)) {
+    if (!array_read("an argument", array, notes, &arg, &origin)) {
         return false;
     }
     Py_XDECREF(origin.owner);
-    return list_add(sorted->key, PyLong_FromLong(((long)arg.type * 16) + arg.rank)) &&
+    return objects_take(&sorted->key, PyLong_FromLong(((long)arg.type * 16) + arg.rank)) &&
            key_axes(sorted, arg.shape, arg.rank, axes) &&
            key_axes(sorted, arg.strides, arg.rank, axes >> 16);
 }
@@ -77,7 +72,7 @@ static bool key_list(sorting *sorted, PyObject *list, uint64_t spec)
     Py_ssize_t count = spec >> (SPEC_AXES_SHIFT + 16) ? PyList_Size(list) : 1;
     for (Py_ssize_t i = 0; added && i < count; i++) {
         PyObject *item = PySequence_GetItem(list, i);
-        added = item && key_array(sorted, item, spec);
+        added = item && key_array(sorted, item, spec, NULL);
         Py_XDECREF(item);
     }
     return added;
@@ -100,13 +95,14 @@ static bool sort_value(sorting *sorted, PyObject *value, PyObject *spec);
 static bool sort_items(sorting *sorted, PyObject *items, PyObject *spec)
 {
     Py_ssize_t count = PyTuple_Size(items);
-    if (PyTuple_Check(spec) && PyTuple_Size(spec) != count) {
+    bool has_each = PyTuple_Check(spec);
+    if (has_each && PyTuple_Size(spec) != count) {
         return refuse("expected %zd values, not %zd", PyTuple_Size(spec), count);
     }
-    bool added = list_add(sorted->key, PyLong_FromSsize_t(count));
+    PyObject *shared = PyList_Check(spec) ? PyList_GetItem(spec, 0) : spec;
+    bool added = objects_take(&sorted->key, PyLong_FromSsize_t(count));
     for (Py_ssize_t i = 0; added && i < count; i++) {
-        PyObject *own = PyList_Check(spec) ? PyList_GetItem(spec, 0) : spec;
-        own = PyTuple_Check(spec) ? PyTuple_GetItem(spec, i) : own;
+        PyObject *own = has_each ? PyTuple_GetItem(spec, i) : shared;
         added = sort_value(sorted, PyTuple_GetItem(items, i), own);
     }
     return added;
@@ -123,13 +119,13 @@ static bool sort_fields(sorting *sorted, PyObject *record, PyObject *spec)
 static bool key_constant(sorting *sorted, PyObject *value)
 {
     if (!PyFloat_Check(value)) {
-        return PyList_Append(sorted->key, value) == 0;
+        return objects_add(&sorted->key, value);
     }
     // As numbers, the two zeros are equal and NaN is not even equal to itself.
     double number = PyFloat_AsDouble(value);
     long long bits = 0;
     memcpy(&bits, &number, sizeof bits);
-    return list_add(sorted->key, PyLong_FromLongLong(bits));
+    return objects_take(&sorted->key, PyLong_FromLongLong(bits));
 }
 
 static bool sort_integer(sorting *sorted, PyObject *value, uint64_t spec)
@@ -137,23 +133,23 @@ static bool sort_integer(sorting *sorted, PyObject *value, uint64_t spec)
     int overflow = 0;
     long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
     if (number == 1 && spec & SPEC_ONE) {
-        return PyList_Append(sorted->key, value) == 0;
+        return objects_add(&sorted->key, value);
     }
     long bits = number == (int32_t)number && !overflow ? 32 : 64;
-    return list_add(sorted->key, PyLong_FromLong(bits + overflow)) &&
-           PyList_Append(sorted->passed, value) == 0;
+    return objects_take(&sorted->key, PyLong_FromLong(bits + overflow)) &&
+           objects_add(&sorted->others, value);
 }
 
 // For SPEC_POINTERS, and a value that is no number. The kernel says what an unusual one stands for.
 static bool sort_pointer(sorting *sorted, PyObject *value, PyObject *spec)
 {
     if (array_is_exchanged(value)) {
-        return PyList_Append(sorted->pointers, value) == 0;
+        return objects_add(&sorted->pointers, value);
     }
     PyObject *pair = PyObject_CallMethod(sorted->kernel, "_unpack", "OO", value, spec);
     PyObject *other = pair ? PyTuple_GetItem(pair, 0) : NULL;
     PyObject *other_spec = other ? PyTuple_GetItem(pair, 1) : NULL;
-    bool added = other_spec && (other_spec == Py_None ? PyList_Append(sorted->pointers, other) == 0
+    bool added = other_spec && (other_spec == Py_None ? objects_add(&sorted->pointers, other)
                                                       : sort_value(sorted, other, other_spec));
     Py_XDECREF(pair);
     return added;
@@ -162,15 +158,17 @@ static bool sort_pointer(sorting *sorted, PyObject *value, PyObject *spec)
 static bool sort_value(sorting *sorted, PyObject *value, PyObject *spec)
 {
     PyObject *type = (PyObject *)Py_TYPE(value);
-    if (PyList_Append(sorted->key, type) < 0) {
+    if (!objects_add(&sorted->key, type)) {
         return false;
     }
     if (PyTuple_Check(value) && type != native.view_type) {
         return sort_items(sorted, value, spec);
     }
     uint64_t bits = PyLong_Check(spec) ? PyLong_AsUnsignedLongLong(spec) : 0;
-    bool is_number = PyLong_Check(value) || PyFloat_Check(value);
-    if (bits & SPEC_POINTERS && PyLong_Check(value) && !PyBool_Check(value)) {
+    // The commonest argument is spared the questions that walk its type's bases.
+    bool is_tensor = torch_is_tensor(value);
+    bool is_number = !is_tensor && (PyLong_Check(value) || PyFloat_Check(value));
+    if (bits & SPEC_POINTERS && is_number && PyLong_Check(value) && !PyBool_Check(value)) {
         return sort_integer(sorted, value, bits);
     }
     if (bits & SPEC_POINTERS && !is_number && value != Py_None) {
@@ -182,16 +180,17 @@ static bool sort_value(sorting *sorted, PyObject *value, PyObject *spec)
         Py_XDECREF(items);
         return added;
     }
-    if (!is_number && is_dataclass(type)) {
+    if (!is_number && !is_tensor && value != Py_None && is_dataclass(type)) {
         return sort_fields(sorted, value, spec);
     }
     if (bits & SPEC_CONSTANT || value == Py_None) {
         return key_constant(sorted, value);
     }
-    if (PyList_Append(sorted->passed, value) < 0) {
+    if (!objects_add(&sorted->others, value)) {
         return false;
     }
-    return is_number || (PyList_Check(value) ? key_list : key_array)(sorted, value, bits);
+    return is_number || (PyList_Check(value) ? key_list(sorted, value, bits)
+                                             : key_array(sorted, value, bits, &sorted->notes));
 }
 
 // See `Guard` in _frontend/dependencies.py.
@@ -229,16 +228,12 @@ static bool entry_holds(PyObject *entry)
 
 static bool sort_arguments(sorting *sorted, PyObject *args, PyObject *specs)
 {
-    if (!sort_items(sorted, args, specs)) {
-        return false;
+    bool added = sort_items(sorted, args, specs) &&
+                 (!sorted->pointers.count ||
+                  spans_make(&sorted->pointers, &sorted->notes, &sorted->passed, &sorted->key));
+    for (int i = 0; added && i < sorted->others.count; i++) {
+        added = objects_add(&sorted->passed, sorted->others.items[i]);
     }
-    if (!PyList_Size(sorted->pointers)) {
-        return true;
-    }
-    PyObject *first = PyList_New(0);
-    bool added = first && spans_make(sorted->pointers, first, sorted->key) &&
-                 PyList_SetSlice(sorted->passed, 0, 0, first) == 0;
-    Py_XDECREF(first);
     return added;
 }
 
@@ -246,7 +241,8 @@ static bool sort_arguments(sorting *sorted, PyObject *args, PyObject *specs)
 static PyObject *find_entry(dispatcher_object *self, PyObject *args, PyObject *grid,
                             sorting *sorted)
 {
-    PyObject *key = sort_arguments(sorted, args, self->specs) ? PyList_AsTuple(sorted->key) : NULL;
+    PyObject *key =
+        sort_arguments(sorted, args, self->specs) ? objects_as_tuple(&sorted->key) : NULL;
     PyObject *entry = key ? Py_XNewRef(PyDict_GetItemWithError(self->entries, key)) : NULL;
     if (!entry || !entry_holds(entry)) {
         // Python has the better message for arguments that cannot be sorted.
@@ -255,6 +251,7 @@ static PyObject *find_entry(dispatcher_object *self, PyObject *args, PyObject *g
         PyObject *traceback = NULL;
         PyErr_Fetch(&type, &value, &traceback);
         Py_XDECREF(entry);
+        sorted->notes.count = 0; // translating runs the user's Python, which may change an array
         entry = PyObject_CallFunctionObjArgs(native.translate, self, args, grid, NULL);
         if (entry && type) {
             PyErr_Restore(Py_NewRef(type), Py_XNewRef(value), Py_XNewRef(traceback));
@@ -288,44 +285,39 @@ static void reword_error(dispatcher_object *self)
     Py_XDECREF(traceback);
 }
 
-static bool run(kernel_object *kernel, PyObject *passed, PyObject *grid, PyObject *stream)
+static bool run(kernel_object *kernel, sorting *sorted, PyObject *grid, PyObject *stream)
 {
-    PyObject *args = PyList_AsTuple(passed);
-    PyObject *options = args ? PyDict_New() : NULL;
-    bool ran = options && PyDict_SetItem(options, known.grid, grid) == 0 &&
-               PyDict_SetItem(options, known.stream, stream) == 0;
-    if (ran) {
-        kernel_call call;
-        ran = call_bind(&call, kernel, args, options, true);
-        // With no array to say where it runs, a stream means the GPU.
-        if (!call.placed_by && call.given_stream) {
-            call.device = call.options.device = PLACE_SOME_GPU;
-        }
-        ran = ran && call_run(&call);
-        call_release(&call);
+    kernel_call call;
+    bool ran = call_bind_launch(&call, kernel, &sorted->passed, grid, stream, &sorted->notes);
+    // With no array to say where it runs, a stream means the GPU.
+    if (!call.placed_by && call.given_stream) {
+        call.device = call.options.device = PLACE_SOME_GPU;
     }
-    Py_XDECREF(args);
-    Py_XDECREF(options);
+    ran = ran && call_run(&call);
+    call_release(&call);
     return ran;
 }
 
 static PyObject *attempt(dispatcher_object *self, PyObject *stream, PyObject *grid, PyObject *args)
 {
-    sorting sorted = {&self->base, PyList_New(0), PyList_New(0), PyList_New(0)};
-    PyObject *entry = sorted.pointers && sorted.key && sorted.passed
-                          ? find_entry(self, args, grid, &sorted)
-                          : NULL;
-    Py_ssize_t end = PY_SSIZE_T_MAX;
-    bool ran = entry && PyList_SetSlice(sorted.passed, end, end, PyTuple_GetItem(entry, 2)) == 0 &&
-               run((kernel_object *)PyTuple_GetItem(entry, 0), sorted.passed, grid, stream);
+    sorting sorted; // too large to clear for each launch
+    sorted.kernel = &self->base;
+    sorted.notes.count = 0;
+    object_list *lists[] = {&sorted.key, &sorted.pointers, &sorted.others, &sorted.passed};
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+        objects_begin(lists[i]);
+    }
+    PyObject *entry = find_entry(self, args, grid, &sorted);
+    bool ran = entry && objects_add_items(&sorted.passed, PyTuple_GetItem(entry, 2)) &&
+               run((kernel_object *)PyTuple_GetItem(entry, 0), &sorted, grid, stream);
     PyObject *result = ran ? Py_NewRef(PyTuple_GetItem(entry, 3)) : NULL;
     if (entry && !ran) {
         reword_error(self);
     }
     Py_XDECREF(entry);
-    Py_XDECREF(sorted.pointers);
-    Py_XDECREF(sorted.key);
-    Py_XDECREF(sorted.passed);
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+        objects_end(lists[i]);
+    }
     return result;
 }
 
@@ -361,16 +353,23 @@ static PyObject *dispatch(PyObject *stream, PyObject *grid, PyObject *kernel, Py
     return attempt_merged(self, stream, grid, args);
 }
 
-static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs)
+static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords)
 {
-    static char *keywords[] = {"", "", "", "", "programmatic_dependent_launch", NULL};
-    PyObject *given[4];
-    int may_overlap = 0; // with the launch before it, which it need not
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOO|$p:launch", keywords, &given[0], &given[1],
-                                     &given[2], &given[3], &may_overlap)) {
-        return NULL;
+    // It lets a launch overlap the one before it, which it need not.
+    static const char option[] = "programmatic_dependent_launch";
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++) {
+        PyObject *name = PyTuple_GetItem(keywords, i);
+        if (PyUnicode_CompareWithASCIIString(name, option) != 0) {
+            return PyErr_Format(PyExc_TypeError, "launch() has no keyword argument %R", name);
+        }
     }
-    return dispatch(given[0], given[1], given[2], given[3]);
+    if (count != 4) {
+        return PyErr_Format(PyExc_TypeError,
+                            "launch(stream, grid, kernel, kernel_args) takes 4 arguments, not %zd",
+                            count);
+    }
+    return dispatch(args[0], args[1], args[2], args[3]);
 }
 
 static int dispatcher_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(kwargs))
@@ -430,7 +429,7 @@ static PyType_Spec dispatcher_spec = {
 };
 
 static PyMethodDef dispatch_functions[] = {
-    {"launch", (PyCFunction)(void (*)(void))launch, METH_VARARGS | METH_KEYWORDS,
+    {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL | METH_KEYWORDS,
      "launch(stream, grid, kernel, kernel_args, /, *, programmatic_dependent_launch=False)\n--\n\n"
      "Runs a kernel over a grid: on the arrays' GPU, or on the interpreter if they are on the "
      "host.\nA stream of None is the arrays' current one."},
@@ -443,8 +442,9 @@ bool dispatch_install(PyObject *module)
         PyObject **string;
         const char *text;
     } strings[] = {
-        {&known.grid, "grid_"}, {&known.stream, "stream_"},         {&known.dtype, "dtype"},
-        {&known.ndim, "ndim"},  {&known.contents, "cell_contents"},
+        {&known.dtype, "dtype"},
+        {&known.ndim, "ndim"},
+        {&known.contents, "cell_contents"},
     };
     for (size_t i = 0; i < sizeof strings / sizeof *strings; i++) {
         *strings[i].string = PyUnicode_InternFromString(strings[i].text);

@@ -58,6 +58,25 @@ bool refuse(const char *format, ...);
 // For text that quotes source, which may be any bytes.
 PyObject *decode(const char *text);
 
+// ---- objects.c ----
+
+#define OBJECTS_ON_STACK 32
+
+// It holds a reference to each item, and must not be copied.
+typedef struct {
+    PyObject **items;
+    int count, room;
+    PyObject *first_items[OBJECTS_ON_STACK];
+} object_list;
+
+void objects_begin(object_list *list);
+// `stolen` is NULL if making it failed.
+bool objects_take(object_list *list, PyObject *stolen);
+bool objects_add(object_list *list, PyObject *object);
+bool objects_add_items(object_list *list, PyObject *tuple);
+PyObject *objects_as_tuple(const object_list *list);
+void objects_end(object_list *list);
+
 // ---- library.c ----
 
 typedef struct library_object {
@@ -108,13 +127,28 @@ typedef struct {
     PyObject *owner;                 // a new reference that keeps the memory alive, or NULL
 } array_origin;
 
+#define MOST_ARRAYS_NOTED 16
+
+// What one launch has read through the exchange API, so that it need not ask for an array twice.
+// The launch keeps those arrays alive.
+typedef struct {
+    int count;
+    struct {
+        const PyObject *array;
+        tile_arg arg;
+        array_origin origin;
+    } items[MOST_ARRAYS_NOTED];
+} array_notes;
+
 extern PyMethodDef array_functions[];
 
 // The array that a `View` or a `Span` is of. Anything else, NULL too, is given back.
 PyObject *array_unviewed(PyObject *object);
 // Whether array_read usually needs no Python for an object of this type.
 bool array_is_exchanged(PyObject *object);
-bool array_read(const char *name, PyObject *object, tile_arg *arg, array_origin *origin);
+// `notes` may be NULL.
+bool array_read(const char *name, PyObject *object, array_notes *notes, tile_arg *arg,
+                array_origin *origin);
 
 // ---- signature.c ----
 
@@ -141,9 +175,10 @@ typedef struct {
     tile_kernel *kernel; // with the call's compile-time parameters
     tile_arg *args;      // one for each parameter, and then the named extents
     int count;
-    PyObject **values; // for each parameter; NULL if it is left out
-    PyObject *kept;    // a list of what must outlive the call, or NULL
-    bool runs;         // if not, it does not matter where the arrays are
+    PyObject **values;  // for each parameter; NULL if it is left out
+    PyObject *kept;     // a list of what must outlive the call, or NULL
+    array_notes *notes; // or NULL
+    bool runs;          // if not, it does not matter where the arrays are
 
     PyObject *like;         // whose framework allocates results
     PyObject *given_stream; // as the caller gave it, or NULL
@@ -165,6 +200,9 @@ typedef struct {
 
 // Release the call whether or not this succeeds.
 bool call_bind(kernel_call *call, kernel_object *self, PyObject *args, PyObject *kwargs, bool runs);
+// The same for a front end's launch, which runs.
+bool call_bind_launch(kernel_call *call, kernel_object *self, const object_list *args,
+                      PyObject *grid, PyObject *stream, array_notes *notes);
 void call_release(kernel_call *call);
 
 // Leaves one unnamed argument for each parameter.
@@ -185,8 +223,6 @@ bool call_conclude(const kernel_call *call, tile_status status);
 // ---- dispatch.c ----
 
 bool dispatch_install(PyObject *module);
-// `stolen` is NULL if making it failed.
-bool list_add(PyObject *list, PyObject *stolen);
 
 // ---- spans.c ----
 
@@ -194,7 +230,8 @@ extern PyMethodDef span_functions[];
 
 // Adds to `passed` a `Span` for each storage, and then each pointer's offset in its span unless
 // that is 0. Adds to `places` for each pointer: (2 * its span + whether it has one) * 256 + type.
-bool spans_make(PyObject *arrays, PyObject *passed, PyObject *places);
+bool spans_make(const object_list *arrays, array_notes *notes, object_list *passed,
+                object_list *places);
 
 // ---- torch.c ----
 

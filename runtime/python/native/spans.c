@@ -12,11 +12,11 @@ typedef struct {
     int span;
 } pointer;
 
-static bool measure(PyObject *array, pointer *found)
+static bool measure(PyObject *array, array_notes *notes, pointer *found)
 {
     tile_arg arg;
     array_origin origin;
-    if (!array_read("an argument", array, &arg, &origin)) {
+    if (!array_read("an argument", array, notes, &arg, &origin)) {
         return false;
     }
     Py_XDECREF(origin.owner);
@@ -98,43 +98,51 @@ static PyObject *make_span(pointer *all, int count, int index, int number, int64
     return span;
 }
 
-bool spans_make(PyObject *arrays, PyObject *passed, PyObject *places)
+bool spans_make(const object_list *arrays, array_notes *notes, object_list *passed,
+                object_list *places)
 {
-    int count = (int)PyList_Size(arrays);
+    int count = arrays->count;
     pointer *all = PyMem_Calloc((size_t)count + 1, sizeof *all + sizeof(int64_t));
     bool made = all || PyErr_NoMemory();
     int64_t *starts = made ? (int64_t *)(all + count) : NULL;
     for (int i = 0; made && i < count; i++) {
-        made = measure(PyList_GetItem(arrays, i), &all[i]);
+        made = measure(arrays->items[i], notes, &all[i]);
         all[i].span = -1;
     }
     for (int i = 0, number = 0; made && i < count; i++) {
         if (all[i].span < 0) {
-            made = list_add(passed, make_span(all, count, i, number, &starts[number]));
+            made = objects_take(passed, make_span(all, count, i, number, &starts[number]));
             number++;
         }
     }
     for (int i = 0; made && i < count; i++) {
         int64_t offset = (all[i].address - starts[all[i].span]) / all[i].size;
         long place = ((((long)all[i].span * 2) + (offset != 0)) * 256) + all[i].type;
-        made = list_add(places, PyLong_FromLong(place)) &&
-               (!offset || list_add(passed, PyLong_FromLongLong(offset)));
+        made = objects_take(places, PyLong_FromLong(place)) &&
+               (!offset || objects_take(passed, PyLong_FromLongLong(offset)));
     }
     PyMem_Free(all);
     return made;
 }
 
-static PyObject *make_spans(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *make_spans(PyObject *Py_UNUSED(module), PyObject *pointers)
 {
-    PyObject *lists[3];
-    PyTypeObject *list = &PyList_Type;
-    bool made =
-        PyArg_ParseTuple(args, "O!O!O!", list, &lists[0], list, &lists[1], list, &lists[2]) &&
-        spans_make(lists[0], lists[1], lists[2]);
-    return made ? Py_NewRef(Py_None) : NULL;
+    object_list arrays;
+    object_list passed;
+    object_list places;
+    objects_begin(&arrays);
+    objects_begin(&passed);
+    objects_begin(&places);
+    bool made = objects_add_items(&arrays, pointers) && spans_make(&arrays, NULL, &passed, &places);
+    PyObject *result =
+        made ? Py_BuildValue("NN", objects_as_tuple(&passed), objects_as_tuple(&places)) : NULL;
+    objects_end(&arrays);
+    objects_end(&passed);
+    objects_end(&places);
+    return result;
 }
 
 PyMethodDef span_functions[] = {
-    {"make_spans", make_spans, METH_VARARGS, NULL},
+    {"make_spans", make_spans, METH_O, NULL},
     {0},
 };

@@ -163,7 +163,7 @@ static PyObject *explain(const kernel_call *call, tile_kernel *then)
 {
     tile_launch_options options = call->options;
     array_origin origin = {.device = PLACE_HOST};
-    if (call->like && !array_read("like", call->like, &(tile_arg){0}, &origin)) {
+    if (call->like && !array_read("like", call->like, NULL, &(tile_arg){0}, &origin)) {
         return NULL;
     }
     Py_XDECREF(origin.owner);

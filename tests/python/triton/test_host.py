@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from python.kit import run_triton, tl, triton
-from python.support import everywhere, needs, needs_torch, on_gpus, on_host, python, tilec
+from python.support import everywhere, needs, needs_torch, on_gpus, on_host, python, setting, tilec
 
 from harness import EXAMPLES, ROOT
 
@@ -64,6 +64,41 @@ def test_constants_of_every_kind(target):
 
     run_triton(target, kernel, out := np.zeros(4, i32), twice, tl.int32, [4])
     assert out.tolist() == [0, 12, 24, 36] and SIZE * 3 == 6 and [0, 1, 2][SIZE] == 2
+
+
+@on_host
+@needs_torch
+def test_a_launch_with_many_tensors_reads_each_anew(target):
+    torch, _ = setting(target)
+
+    @triton.jit
+    def total(Out, parts):
+        value = 0.0
+        for i in tl.static_range(len(parts)):
+            value += tl.load(parts[i])
+        tl.store(Out, value)
+
+    out, parts = torch.zeros(1), tuple(torch.full([1], float(i)) for i in range(40))
+    total[(1,)](out, parts)
+    assert out.item() == 780
+    for each in parts[0], parts[-1]:
+        each.set_(each + 100)
+    total[(1,)](out, parts)
+    assert out.item() == 980
+
+
+@on_host
+def test_hooks_and_a_replaced_run_see_a_warm_launch(target):
+    kernel, x, seen = triton.jit(lambda X, n: tl.store(X, n)), np.zeros(1, i32), []
+    kernel[lambda named: (named["n"] - 1,)](x, n=2, num_warps=4)
+    assert x[0] == 2
+    for owner in kernel, type(kernel):
+        with mock.patch.object(owner, "run") as run:
+            kernel[(1,)](x, 3)
+        assert run.call_count == 1 and x[0] == 2
+    kernel.add_pre_run_hook(lambda X, n: seen.append(n))
+    kernel[(1,)](x, 4)
+    assert seen == [4] and x[0] == 4
 
 
 @on_host

@@ -116,10 +116,9 @@ class Sorter:
 
     def finish(self, passed: list[Any]) -> tuple[int, ...]:
         """Gives the places of the pointers: see `spans_make` in the extension."""
-        places: list[int] = []
-        _native.make_spans(self.pointers, passed, places)
-        passed += self.scalars
-        return tuple(places)
+        spans, places = _native.make_spans(tuple(self.pointers))
+        passed += *spans, *self.scalars
+        return places
 
 
 def scalar_type(number: Number) -> ElementType:

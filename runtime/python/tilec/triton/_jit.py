@@ -53,6 +53,11 @@ class KernelInterface:
             from tilec.triton._graph import launch
 
             return functools.partial(launch, self, grid, False)
+        # Programs replace `run` to watch launches.
+        if getattr(self.run, "__func__", None) is PLAIN_RUN:
+            kernel: Any = self
+            if not kernel.pre_run_hooks:
+                return functools.partial(kernel._start, kernel, grid)
         return functools.partial(self.run, grid=grid, warmup=False)
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
@@ -131,13 +136,32 @@ class CompiledKernel:
         return self.owner[grid]
 
 
-def binder_of(function: types.FunctionType, parameters: list[Any]) -> Callable[..., Any]:
-    """A function with the kernel's parameters, so that Python sorts out a call's keywords."""
-    names, made = "".join(f"{each.name}, " for each in parameters), dict[str, Any]()
-    exec(f"def bind({names}**options_): return ({names}), options_", made)
-    bind = made["bind"]
-    bind.__defaults__, bind.__qualname__ = function.__defaults__, function.__qualname__
-    return bind  # type: ignore[no-any-return]
+# Functions with a kernel's parameters, so that Python sorts out a call's keywords.
+BIND = "def made({names}**options_): return ({names}), options_"
+# What `run` does for a plain launch, without its several dictionaries of keywords.
+START = """
+def made(kernel_, grid_, /, {names}**options_):
+    debug_ = kernel_._debug_for(options_) if options_ else kernel_.debug
+    if callable_(grid_):
+        grid_ = grid_({{{pairs}}})
+    return launch_(None, grid_, kernel_, ({names}debug_, None))
+"""
+
+
+def with_parameters(
+    text: str, function: types.FunctionType, names: list[str]
+) -> Callable[..., Any]:
+    scope: dict[str, Any] = {"callable_": callable, "launch_": _native.launch}
+    pairs = ", ".join(f"{name!r}: {name}" for name in names)
+    exec(text.format(names="".join(f"{name}, " for name in names), pairs=pairs), scope)
+    made = scope["made"]
+    made.__defaults__, made.__qualname__ = function.__defaults__, function.__qualname__
+    made._torchdynamo_disable = True
+    if "torch" in sys.modules:
+        from tilec._tensors import hide_from_compiler
+
+        hide_from_compiler(made, PLAIN_RUN, JITFunction._debug_for)
+    return made  # type: ignore[no-any-return]
 
 
 class JITFunction(KernelInterface, Launcher):
@@ -176,11 +200,18 @@ class JITFunction(KernelInterface, Launcher):
 
     @functools.cached_property
     def _bind(self) -> Callable[..., Any]:
-        if "torch" in sys.modules:
-            from tilec._tensors import hide_from_compiler
+        return with_parameters(BIND, self.fn, self.arg_names)
 
-            hide_from_compiler(JITFunction.run)
-        return binder_of(self.fn, self.params)
+    @functools.cached_property
+    def _start(self) -> Callable[..., Any]:
+        return with_parameters(START, self.fn, self.arg_names)
+
+    def _debug_for(self, options: dict[str, Any]) -> Any:
+        """Checks a launch's other options too."""
+        debug = options.pop("debug", None) or self.debug
+        if not options.keys() <= HINTS:
+            raise ArgumentError(f"{self.__name__} has no parameter `{min(options.keys() - HINTS)}`")
+        return debug
 
     @property
     def src(self) -> str:
@@ -203,9 +234,7 @@ class JITFunction(KernelInterface, Launcher):
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         values, options = self._bind(*args, **kwargs)
-        debug = options.pop("debug", None) or self.debug
-        if options and not options.keys() <= HINTS:
-            raise ArgumentError(f"{self.__name__} has no parameter `{min(options.keys() - HINTS)}`")
+        debug = self._debug_for(options) if options else self.debug
         if callable(grid):
             grid = grid(dict(zip(self.arg_names, values, strict=True)))
         if inspected_ is not None:
@@ -252,6 +281,9 @@ class JITFunction(KernelInterface, Launcher):
 
     def __repr__(self) -> str:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
+
+
+PLAIN_RUN = JITFunction.run
 
 
 def jit(fn: Any = None, **options: Any) -> Any:

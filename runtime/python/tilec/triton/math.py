@@ -5,12 +5,28 @@ from typing import Any
 
 from tilec._frontend.errors import TileTypeError
 from tilec._frontend.operands import Tile, converted, elementwise, named, tile_of
-from tilec.triton._arithmetic import add, negative, promoted, truediv
+from tilec.triton._arithmetic import abs, add, div_rn, fdiv, negative, promoted, truediv
 from tilec.triton._types import float32, get_int_dtype
 
+# Spelled out, since the linter would otherwise drop the imports that only users need.
 __all__ = [
-    *("abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2"),
-    *("rsqrt", "sin", "sqrt", "sqrt_rn", "umulhi"),
+    "abs",
+    "ceil",
+    "cos",
+    "div_rn",
+    "erf",
+    "exp",
+    "exp2",
+    "fdiv",
+    "floor",
+    "fma",
+    "log",
+    "log2",
+    "rsqrt",
+    "sin",
+    "sqrt",
+    "sqrt_rn",
+    "umulhi",
 ]
 
 

@@ -220,5 +220,5 @@ def test_launches_that_differ_only_in_their_premises_each_find_their_code(tilec)
         return cache.entries()
 
     entries = run_all()
-    assert len(entries) == 2  # with a view, and without
+    assert len(entries) == 3  # with a view; without; and with offsets below 0
     assert run_all() == entries

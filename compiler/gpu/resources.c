@@ -59,18 +59,22 @@ static void weigh(const live_ranges *live, const bool *weightless, ir_value *con
     }
 }
 
-// The most that is loaded between two regions, but for what all blocks load from the cache.
+// The most that two or more loads bring between two regions, but for what all blocks load from the
+// cache. A lone tile's size says enough by itself.
 static int64_t count_loaded_words(const gpu_plan *plan)
 {
     const unsigned *grid_axes = gpu_find_grid_axes(plan->kernel);
     int64_t most = 0;
     int64_t words = 0;
     IR_WALK (inst, plan->kernel->body) {
-        words = inst->regions[0] || inst->op == IR_YIELD || inst->op == IR_STORE ? 0 : words;
-        words += inst->op == IR_LOAD && grid_axes[inst->results[0]->id]
-                     ? words_of(&inst->results[0]->type)
-                     : 0;
-        most = words > most ? words : most;
+        if (inst->regions[0] || inst->op == IR_YIELD || inst->op == IR_STORE) {
+            words = 0;
+        } else if (inst->op == IR_LOAD && inst->results[0]->type.rank &&
+                   grid_axes[inst->results[0]->id]) {
+            int64_t all = words + words_of(&inst->results[0]->type);
+            most = words && all > most ? all : most;
+            words = all;
+        }
     }
     return most;
 }
@@ -229,7 +233,7 @@ bool gpu_consumer_holds(const gpu_plan *plan, int words)
 // loop, gets few enough by itself.
 static bool realigns_much(const gpu_plan *plan)
 {
-    bool holds_many = plan->held_words > (int64_t)FEWEST_OTHER_REGISTERS * plan->space.count;
+    bool holds_many = plan->held_words / plan->space.count > FEWEST_OTHER_REGISTERS;
     IR_WALK (inst, plan->kernel->body) {
         if (inst->op == IR_STORE && inst->note->access->ragged_alignment &&
             inst->note->access->vector > 1 && (holds_many || gpu_is_in_loop(inst))) {

@@ -139,3 +139,21 @@ bool ir_contains(const ir_region *region, ir_op op)
     }
     return false;
 }
+
+static bool loads_tiles_in_loop(const ir_inst *inst)
+{
+    const ir_inst *owner = inst->parent->owner;
+    return inst->op == IR_LOAD && inst->results[0]->type.rank && owner && ir_is_loop(owner);
+}
+
+bool ir_is_reread(const ir_kernel *kernel, const ir_inst *load)
+{
+    for (const ir_inst *inst = loads_tiles_in_loop(load) ? kernel->body->first : NULL; inst;
+         inst = ir_walk_next(inst, kernel->body)) {
+        if (loads_tiles_in_loop(inst) && inst->parent != load->parent &&
+            inst->access->param == load->access->param) {
+            return true;
+        }
+    }
+    return false;
+}

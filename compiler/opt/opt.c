@@ -44,6 +44,7 @@ static const opt_pass passes[] = {
     {"small", .run = opt_find_small},
     {"narrow", .rules = {.values = {rule_division, rule_narrow}}},
     {"gathers", .rules = {.inst = rule_gathers}},
+    {"long-loops", .rules = {.inst = rule_long_loops}},
     {"hoist-again", .run = opt_hoist},
     // Merges what was hoisted from different places.
     {.name = "merge"},

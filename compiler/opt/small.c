@@ -1,5 +1,6 @@
 // Integers that the launch keeps small, though their types do not. They get limits, and ranges do
 // the rest: a division then needs no sign, and it and every check of a bound need half the bits.
+#include "compiler/ir/loop.h"
 #include "compiler/opt/indexing.h"
 
 // Every launch pays for each step of the premises, so they are asked for speed alone up to here.
@@ -122,4 +123,24 @@ void opt_find_small(ir_kernel *kernel)
     }
     rewrite_kernel(rewriter_new(kernel), &rules);
     opt_dead_code(kernel);
+}
+
+// The pipeliner must know whether a loop that reads a row again is long, or is there only in case.
+bool rule_long_loops(rewriter *r, ir_inst *loop)
+{
+    const ir_kernel *kernel = rewrite_kernel_of(r);
+    if (loop->op != IR_FOR || !kernel->premises || !kernel->premises->launch ||
+        ir_contains(loop->regions[0], IR_DOT)) {
+        return false;
+    }
+    const ir_inst *load = loop->regions[0]->first;
+    while (load && !ir_is_reread(kernel, load)) {
+        load = load->next;
+    }
+    wide_int last = rewrite_range(r, loop->operands[0]).max +
+                    (wide_int)(FEWEST_REREAD_TRIPS - 1) * rewrite_range(r, loop->operands[2]).max;
+    if (load && last > 0 && last < MOST_SMALL / 2) {
+        stays_small(r, loop->operands[1], (int)last + 1);
+    }
+    return false;
 }

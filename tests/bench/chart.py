@@ -13,7 +13,7 @@ from pathlib import Path
 # A label, the rows of which it is the geometric mean, and their peer.
 BARS = [
     ("Matmul, tuned", "gemm/*", "cuBLAS"),
-    ("Matmul of models' shapes, untuned", "gemm-models/*", "cuBLAS"),
+    ("Matmul in models, untuned", "gemm-models/*", "cuBLAS"),
     ("Attention", "attention/*", "cuDNN"),
     ("Attention", "attention/*", "Triton"),
     ("Attention's gradients", "attention-backward/*", "cuDNN"),
@@ -43,7 +43,9 @@ def chart(results):
     yield f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     yield f'<rect {size} fill="white"/>'
     yield text(
-        10, 18, "The peer's time over ours: geometric means of (so many) rows. The line is a tie."
+        10,
+        18,
+        "The peer's time over ours: geometric means, with the number of rows. The line is a tie.",
     )
     yield text(10, height - 8, results["machine"])
     for index, fields in enumerate(BARS):

@@ -22,6 +22,15 @@ SUMMED = """kernel k<T = f32>(a: f16[M, K], b: f16[K, N], c: mut T[M, N]) grid(c
         store_add(c, [i, 0], dot(load(a, [i, bid(0)], [64, 64]), right) as T);
     }
 }"""
+TWO_PASSES = """kernel k(x: bf16[M, N]) -> (y: bf16[M, N]) grid(M) {
+    let mut tops = zeros([1024], bf16);
+    for j in range(cdiv(N, 1024)) {
+        tops = maximum(tops, load(x[bid(0)], [j], [1024]));
+    }
+    for j in range(cdiv(N, 1024)) {
+        store(y[bid(0)], [j], load(x[bid(0)], [j], [1024]) - max(tops));
+    }
+}"""
 FEW_ROWS = """kernel k(x: f16[M, N]) -> (y: f16[M, N]) grid(2) {
     for i in range(bid(0), cdiv(M, 4), num_blocks(0)) {
         let t = load(x, [i, 0], [4, 512]);
@@ -56,3 +65,9 @@ def test_products_that_blocks_add_to_one_array(device, dtype):
 def test_a_few_long_rows_in_a_ring(device):
     x = integers((83, 512), "f16")
     assert_equal(device.run(FEW_ROWS, x), x - x.max(1, keepdims=True))
+
+
+@pytest.mark.parametrize("length", [8, 3072, 3080, 9000])
+def test_rows_that_are_read_twice(device, length):
+    x = integers((2, length), "bf16", 0, 50)
+    assert_equal(device.run(TWO_PASSES, x), wide(x) - wide(x).max(1, keepdims=True))

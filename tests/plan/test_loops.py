@@ -100,9 +100,9 @@ def test_a_loop_without_dots_fills_a_ring(name):
     assert count(plan, "ring_wait") == count(plan, "ring_begin") > 0
 
 
-def test_a_row_that_is_read_twice_gets_a_ring_each_time():
+def test_a_row_that_is_read_twice_is_left_to_the_cache():
     plan = usual_plan(KERNELS / "streams.tile", "--kernel", "rms_norm")
-    assert count(plan, "ring_wait") == 2
+    assert count(plan, "ring_wait") == 0 and re.search(r"bf16\[\d+\] = for ", plan)
 
 
 STREAM = """kernel k(x: mut f32[M, N], limit: f32) -> (y: f32[N]) grid(cdiv(N, 512)) {{

@@ -4,6 +4,8 @@ import re
 
 import pytest
 from cases import test_overlaps as cases
+from plan.test_flat_paths import plan_for
+from plan.test_paths import count
 
 from harness import EXAMPLES, run_tilec
 
@@ -48,3 +50,9 @@ def test_two_blocks_of_light_attention_share_a_multiprocessor(sizes):
     text = statistics(EXAMPLES / "attention.tile", *options)
     assert int(re.search(r"(\d+) bytes of shared memory", text)[1]) <= 115712
     assert not re.search(r"[1-9]\d* bytes spilled", text)
+
+
+@pytest.mark.devices("sim90")
+@pytest.mark.parametrize("length, rings", [(1024, 0), (3072, 0), (3080, 2)])
+def test_only_long_rows_that_are_read_twice_get_rings(device, length, rings):
+    assert count(plan_for(device, cases.TWO_PASSES, "k", (2, length)), "ring_wait") == rings

@@ -282,6 +282,17 @@ static gpu_leads find_streamed(const pipeliner *state, const ir_inst *loop)
     return found;
 }
 
+// A short row that is read again stays in the L1 cache, which rings pass by.
+static bool is_better_cached(const pipeliner *state, const ir_inst *loop, const ir_inst *load)
+{
+    const value_range *ranges = state->ranges;
+    bool is_long = loop->op == IR_FOR && ranges[loop->operands[2]->id].min > 0 &&
+                   ranges[loop->operands[1]->id].min >
+                       ranges[loop->operands[0]->id].max +
+                           (wide_int)(FEWEST_REREAD_TRIPS - 1) * ranges[loop->operands[2]->id].max;
+    return !is_long && ir_is_reread(state->plan->kernel, load);
+}
+
 static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
                                  const gpu_leads *streamed)
 {
@@ -295,7 +306,8 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
     int bytes = 0;
     for (int i = 0; i < streamed->count; i++) {
         ir_inst *load = streamed->loads[i];
-        gpu_fetch *fetch = gpu_fetch_for_stream(plan, load);
+        gpu_fetch *fetch =
+            is_better_cached(state, loop, load) ? NULL : gpu_fetch_for_stream(plan, load);
         if (fetch && 2 * (bytes + fetch->format.bytes) <= room) {
             bytes += fetch->format.bytes;
             leads.most_stages = room / bytes;

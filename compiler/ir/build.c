@@ -182,3 +182,18 @@ ir_kernel *ir_kernel_clone(const ir_kernel *kernel)
     clone_region(copy, copy->body, kernel->body, map);
     return copy;
 }
+
+void ir_forget_limits(const ir_inst *inst)
+{
+    for (int i = 0; i < inst->result_count; i++) {
+        inst->results[i]->limits = NULL;
+    }
+    for (int i = 0; i < 2 && inst->regions[i]; i++) {
+        for (int k = 0; k < inst->regions[i]->param_count; k++) {
+            inst->regions[i]->params[k]->limits = NULL;
+        }
+        IR_FOR_EACH (inner, inst->regions[i]) {
+            ir_forget_limits(inner);
+        }
+    }
+}

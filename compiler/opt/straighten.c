@@ -329,10 +329,14 @@ static void lift_guard(const reshaper *s, ir_builder *builder)
     build_iteration(s, &body, values, wanted);
     ir_value **if_last = copy_list(s, values, count);
     // Most often the very next iteration will do. Its test has no branch, and hides among the dots.
+    const ir_inst *last_sure = body.region->last;
     if_last[count] = guard_always_ends(s, guard_values)
                          ? ir_build_binary(&body, IR_AND, values[count],
                                            build_guard(s, &body, values, guard_values, wanted))
                          : s->truths[false];
+    for (const ir_inst *inst = last_sure->next; inst; inst = inst->next) {
+        ir_forget_limits(inst);
+    }
     ir_builder goes_on =
         branch_open(&body, ir_build_binary(&body, IR_NE, values[count], if_last[count]));
     build_seek(s, &goes_on, values, guard_values, wanted);

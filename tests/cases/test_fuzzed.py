@@ -1,6 +1,7 @@
 """Faults that random programs and runs on a GPU found, each made small."""
 
 import numpy as np
+import pytest
 from fuzz import Array, assert_agrees
 
 from harness import arrange, assert_equal, integers, wide
@@ -170,3 +171,24 @@ def test_a_scan_after_a_loop_of_swaps_and_a_branch(device):
         in_v9=Array("f32", (2,)),
         in_v20=Array("f32", (2, 33)),
     )
+
+
+# Past the last iteration, `k` is -1, which the launch's limits do not cover.
+BACKWARDS = """kernel k(a: f16[64, K], b: f16[K, 64], flags: i32[F]) -> (c: f32[64, 64]) grid(1) {{
+    let mut acc = zeros([64, 64], f32);
+    for i in range(F) {{
+        let k = F - 1 - i;
+        {}
+    }}
+    store(c, [0, 0], acc);
+}}"""
+STEP = "acc += dot(load(a, [0, k], [64, 32]), load(b, [k, 0], [32, 64]));"
+
+
+@pytest.mark.parametrize(
+    "body", [f"if flags[k] > 0 {{ {STEP} }}", STEP + " if max(acc) > 1e9 { break; }"]
+)
+def test_an_iteration_that_is_started_in_vain_stays_in_bounds(device, body):
+    a, b = integers((64, 160), "f16"), integers((160, 64), "f16")
+    c = device.run(BACKWARDS.format(body), a, b, np.ones(5, np.int32))
+    assert_equal(c, wide(a) @ wide(b))

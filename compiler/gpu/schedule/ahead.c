@@ -258,11 +258,17 @@ static void remove_effects(const ir_region *region)
 
 void gpu_copy_early(const early_copier *copier, ir_builder *builder, ir_value *runs)
 {
+    bool passes_end =
+        copier->loop->op == IR_LOOP && gpu_control_obstacle(copier->obstacles, copier->loop);
     for (const ir_inst *inst = copier->first; inst != copier->end; inst = inst->next) {
         ir_inst *copy =
             has_early_result(copier, inst) ? ir_clone(builder, inst, copier->map) : NULL;
         for (int i = 0; copy && i < 2 && copy->regions[i]; i++) {
             remove_effects(copy->regions[i]);
+        }
+        // Nothing masks these in an iteration that does not run.
+        if (copy && (passes_end || (runs && copy->regions[0]))) {
+            ir_forget_limits(copy);
         }
         if (copy && copy->op == IR_LOAD && runs) {
             gpu_mask_load(builder->kernel, copy, runs);

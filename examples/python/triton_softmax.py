@@ -1,6 +1,6 @@
 """Softmax in Triton. Run it with `python -m tilec.triton triton_softmax.py`.
 
-With no GPU it runs on the interpreter.
+It needs PyTorch. With no GPU it runs on the interpreter.
 """
 
 import torch

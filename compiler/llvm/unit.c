@@ -49,6 +49,8 @@ static void on_fatal_error(const char *message)
         record_diagnostic(finishing, message);
         longjmp(finishing->fatal_error, 1);
     }
+    // Only a wrong row of targets is known to come here, and LLVM now ends the process.
+    fprintf(stderr, "tilec: LLVM failed: %s\n", message);
 }
 
 static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *backend)

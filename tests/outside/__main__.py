@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -40,6 +39,5 @@ env["PYTHONPATH"] = os.pathsep.join(map(str, [*folders, os.environ.get("PYTHONPA
 env["PYTHONDONTWRITEBYTECODE"] = "1"
 command = ["-m", "pytest", "-q", "-p", "outside.plugin", "-p", "no:cacheprovider", "-o", "addopts="]
 command += ["--continue-on-collection-errors", *["--simulated"] * bool(options.simulate)]
-sys.exit(
-    subprocess.run([sys.executable, *command, *tests, *rest], cwd=checkout, env=env).returncode
-)
+os.chdir(checkout)
+os.execve(sys.executable, [sys.executable, *command, *tests, *rest], env)

@@ -100,10 +100,12 @@ def pytest_runtest_logreport(report):
 
 
 def pytest_terminal_summary(terminalreporter):
-    counts = collections.Counter(
-        (kind, next(each for each in ("failed", "passed", "skipped") if each in seen))
-        for (kind, _), seen in outcomes.items()
-    )
-    for kind in "values", "refusals":
-        line = ", ".join(f"{counts[kind, each]} {each}" for each in ("passed", "failed", "skipped"))
-        terminalreporter.write_line(f"test functions of {kind}: {line}")
+    by_file, by_kind = (collections.defaultdict(collections.Counter) for _ in range(2))
+    for (kind, function), seen in sorted(outcomes.items()):
+        outcome = next(each for each in ("failed", "passed", "skipped") if each in seen)
+        by_file[function.partition("::")[0]][outcome] += 1
+        by_kind[kind][outcome] += 1
+    totals = {f"test functions of {kind}": by_kind[kind] for kind in ("values", "refusals")}
+    for name, counts in (by_file | totals).items():
+        line = ", ".join(f"{counts[each]} {each}" for each in ("passed", "failed", "skipped"))
+        terminalreporter.write_line(f"{name}: {line}")

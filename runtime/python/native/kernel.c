@@ -234,6 +234,7 @@ static PyMethodDef kernel_methods[] = {
     {"_inspect", kernel_inspect, METH_VARARGS, NULL},
     {"_tune", kernel_tune, METH_VARARGS, NULL},
     {"_choose", kernel_choose, METH_VARARGS, NULL},
+    {"_prepare", kernel_prepare, METH_VARARGS, NULL},
     {"_explain", kernel_explain, METH_VARARGS, NULL},
     {0},
 };

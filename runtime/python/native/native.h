@@ -259,6 +259,7 @@ bool stream_is_captured(tile_stream stream);
 
 PyObject *kernel_tune(PyObject *self, PyObject *packed);
 PyObject *kernel_choose(PyObject *self, PyObject *packed);
+PyObject *kernel_prepare(PyObject *self, PyObject *packed); // compiles, and launches nothing
 PyObject *kernel_explain(PyObject *self, PyObject *packed);
 PyObject *library_load_winners(PyObject *self, PyObject *packed);
 PyObject *library_save_winners(PyObject *self, PyObject *packed);

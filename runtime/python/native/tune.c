@@ -153,6 +153,17 @@ static PyObject *choose(const kernel_call *call, tile_kernel *then)
     return report(status) ? tuple_of(winner.defines, winner.define_count, define_at) : NULL;
 }
 
+static PyObject *prepare(const kernel_call *call, tile_kernel *Py_UNUSED(then))
+{
+    tile_prepared *prepared = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status =
+        tile_prepare(call->kernel, call->args, call->count, &call->options, &prepared);
+    tile_prepared_free(prepared);
+    PyEval_RestoreThread(thread);
+    return report(status) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *setting_at(const void *items, int index)
 {
     const tile_setting *setting = &((const tile_setting *)items)[index];
@@ -205,6 +216,11 @@ static PyObject *ask(PyObject *self, PyObject *packed, bool runs,
 PyObject *kernel_choose(PyObject *self, PyObject *packed)
 {
     return ask(self, packed, true, choose);
+}
+
+PyObject *kernel_prepare(PyObject *self, PyObject *packed)
+{
+    return ask(self, packed, true, prepare);
 }
 
 PyObject *kernel_explain(PyObject *self, PyObject *packed)

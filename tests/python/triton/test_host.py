@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import threading
 from unittest import mock
 
 import numpy as np
@@ -179,6 +180,21 @@ def test_tuning_times_each_distinct_configuration_between_its_hooks(target):
     assert (
         not events and x.to_numpy().tolist() == [3] * 100 and again.best_config == count.best_config
     )
+
+
+@on_gpus
+def test_tuning_compiles_every_trial_on_other_threads_before_it_times_one(target, monkeypatch):
+    events, prepare = [], tilec.Kernel._prepare
+
+    def watched(*args):
+        prepare(*args)
+        events.append(threading.current_thread() is not threading.main_thread())
+
+    monkeypatch.setattr(tilec.Kernel, "_prepare", watched)
+    count, grid = tuned_counter(pre_hook=lambda named, reset_only=False: events.append("run"))
+    count[grid](tilec.to_device(np.zeros(100, i32)), 100)
+    compiled = events.count(True)
+    assert compiled >= 4 and set(events[compiled:]) == {"run"}
 
 
 @on_host

@@ -69,6 +69,16 @@ def test_a_scalar_takes_the_subscript_of_a_column(target):
 
 
 @everywhere
+def test_a_product_of_16_bit_floats_is_fused_into_each_of_its_sums(target):
+    def both(x, y):
+        product = x * y
+        return tl.where(x < 2, product - 1, 4 - product)
+
+    x, y = (np.array([1, 2], f16) * f16(1 + step / 1024) for step in (1, -1))
+    assert elementwise(target, both, x, y).tolist() == [-(2.0**-20), 2.0**-18]
+
+
+@everywhere
 def test_rounding_to_a_long_integer(target):
     x = np.array([0.5, 1.5, -2.5, 2.0**40], f32)
     rounded = elementwise(target, lambda x: tl.extra.libdevice.llrint(x), x, dtype=np.int64)

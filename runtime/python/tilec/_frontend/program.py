@@ -9,7 +9,7 @@ import enum
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tilec._frontend.dtypes import ElementType, Number
@@ -258,6 +258,11 @@ def infix(left: Operand, sign: str, right: Operand) -> Node:
     least = level if level >= BINDING["+"] else max(level + 1, BINDING["+"] if level > 2 else 0)
     parts = [*spell(left, least), f" {sign} ", *spell(right, max(least, level + 1))]
     return builder.add(Node(parts, level))
+
+
+def again(node: Node) -> Node:
+    """The same expression, computed once more."""
+    return builder.add(replace(node, name="", serial=next(serials)))
 
 
 def prefix(sign: str, operand: Operand) -> Node:

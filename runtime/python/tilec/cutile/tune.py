@@ -1,5 +1,7 @@
 """Finds the fastest of some configurations of a kernel."""
 
+import contextlib
+import functools
 import math
 import statistics
 import time
@@ -8,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from tilec._errors import Error
+from tilec._frontend.ahead import compiling_ahead, is_on_gpu
 from tilec._tuning import progress_line
 from tilec.cutile._kernel import kernel as Kernel
 
@@ -81,13 +84,32 @@ def exhaustive_search(
     times: dict[Any, list[float]] = {}  # by launch
     samples: dict[int, list[float]] = {}  # by the configuration's number
 
+    modules: dict[Any, Any] = {}  # which kernels that differ only in their hints share
+
+    @functools.cache
+    def kernel_for(number: int) -> Kernel:
+        own = kernel if isinstance(kernel, Kernel) else kernel(configs[number])
+        if hints_fn:
+            own = own.replace_hints(**hints_fn(configs[number]))
+            own._kernels = modules
+        return own
+
+    def launch_for(number: int) -> tuple[Kernel, str, list[Any], Any]:
+        own, config = kernel_for(number), configs[number]
+        return own, *own._source_for(own._merged(args_fn(config))), grid_fn(config)
+
+    def compile_all() -> None:
+        with compiling_ahead() as compile_soon:
+            for number in range(len(configs)):
+                with contextlib.suppress(Error, ValueError):
+                    own, source, passed, grid = launch_for(number)
+                    if not is_on_gpu(passed):
+                        return
+                    compile_soon(own._compiled(source), passed, grid)
+
     def sample(number: int, turn: int) -> bool:
         """Whether it ran on a GPU."""
-        config = configs[number]
-        own = kernel if isinstance(kernel, Kernel) else kernel(config)
-        own = own.replace_hints(**hints_fn(config)) if hints_fn else own
-        source, passed = own._source_for(own._merged(args_fn(config)))
-        grid, start = grid_fn(config), time.perf_counter()
+        (own, source, passed, grid), start = launch_for(number), time.perf_counter()
         shapes = [getattr(each, "shape", each) for each in passed if not isinstance(each, list)]
         found = times.setdefault((source, repr(grid), repr(shapes)), [])
         microseconds = found[turn] if turn < len(found) else own._time(source, passed, grid, stream)
@@ -97,23 +119,24 @@ def exhaustive_search(
         samples[number] = found
         return microseconds is not None
 
-    is_on_gpu = True
+    compile_all()
+    is_timed = True
     with progress_line(getattr(kernel, "__name__", "")) as progress:
         for number, config in enumerate(configs):
             if progress and not quiet:
                 progress("timing", number, len(configs))
             try:
-                is_on_gpu = sample(number, 0)
+                is_timed = sample(number, 0)
             except (Error, ValueError) as error:
                 failures.append((config, type(error), str(error)))
-            if not is_on_gpu:
+            if not is_timed:
                 break
     if not samples:
         config, kind, message = failures[0]
         raise ValueError(
             f"no configuration runs; the first, {config}, gives {kind.__name__}: {message}"
         )
-    for turn in range(1, ROUNDS if is_on_gpu else 0):
+    for turn in range(1, ROUNDS if is_timed else 0):
         best = min(map(statistics.fmean, samples.values()))
         for number in [n for n, found in samples.items() if min(found) <= CONTENDING * best]:
             sample(number, turn)

@@ -88,11 +88,20 @@ def computed(
     return converted(result if own.is_float else bitwise_and(result, 1), own)
 
 
+def fusable(x: Tile) -> Tile:
+    """Triton fuses a product into each sum that takes it, and Tile only into one that has it to
+    itself. Programs' tolerances count on that where the floats have 16 bits."""
+    if x.node.role != "product" or x.dtype not in (float16, bfloat16):
+        return x
+    return make(program.again(x.node), x.dtype, x.shape)
+
+
 def arithmetic(sign: str, fold: Callable[..., Number]) -> Callable[..., Any]:
     def apply(x: Any, y: Any, sanitize_overflow: bool = True) -> Any:
         if are_loose(x, y) or isinstance(x, Compound) or isinstance(y, Compound):
             return fold(x, y)
-        return computed(sign, promoted(x, y), fold)
+        tiles = promoted(x, y)
+        return computed(sign, tiles if sign == "*" else [*map(fusable, tiles)], fold)
 
     return named(apply, fold.__name__)
 

@@ -1,5 +1,6 @@
 """`triton.autotune` and `triton.heuristics`. Libraries subclass `Autotuner` and read its fields."""
 
+import contextlib
 import json
 import os
 import time
@@ -7,12 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tilec import _device, _native
+from tilec._frontend.ahead import compiling_ahead
 from tilec._frontend.errors import TileCompilerExecutionError, TileStaticAssertionError
 from tilec._frontend.functions import text_of
 from tilec._tuning import progress_line
 from tilec.triton._jit import KernelInterface
 
 Hook = Callable[..., Any]
+Trials = list[tuple["Config", int | None]]  # each with its warps, or None for the compiler's choice
+# What drops a configuration, and does not end the tuning.
+REFUSALS = TileCompilerExecutionError, TileStaticAssertionError
 
 
 class Config:
@@ -158,18 +163,29 @@ class Autotuner(KernelInterface):
                 self.post_hook(named, exception=None)
         return microseconds
 
-    def _measure(
-        self, trials: list[tuple[Config, int | None]], args: Any, kwargs: dict[str, Any]
-    ) -> int | None:
+    def _compile(self, trials: Trials, args: Any, kwargs: dict[str, Any], progress: Any) -> None:
+        with compiling_ahead() as compile_soon:
+            for number, (config, warps) in enumerate(trials):
+                if progress:
+                    progress("compiling", number, len(trials))
+                settings = kwargs | config.all_kwargs()
+                if config.pre_hook:
+                    config.pre_hook(self.nargs | settings)
+                with contextlib.suppress(*REFUSALS):
+                    if not self.fn.run(*args, **settings, warps_=warps, compile_=compile_soon):
+                        return
+
+    def _measure(self, trials: Trials, args: Any, kwargs: dict[str, Any]) -> int | None:
         """The number of the fastest trial. On the host the first that compiles wins, as None."""
         times, refusal = {}, None
         with progress_line(self.base_fn.__name__) as progress:
+            self._compile(trials, args, kwargs, progress)
             for number, (config, warps) in enumerate(trials):
                 if progress:
                     progress("timing", number, len(trials))
                 try:
                     microseconds = self._time(config, warps, args, kwargs)
-                except (TileCompilerExecutionError, TileStaticAssertionError) as error:
+                except REFUSALS as error:
                     refusal = refusal or error
                     continue
                 if microseconds is None:

@@ -16,7 +16,9 @@ from tilec import _hooks, _native
 from tilec._arrays import ArraySpec, Span, all_memory
 from tilec._dtypes import dtype_of
 from tilec._errors import ArgumentError
+from tilec._frontend.ahead import Compile, is_on_gpu
 from tilec._frontend.arguments import CONSTANT, Signature
+from tilec._frontend.dependencies import Guard
 from tilec._frontend.errors import TileError
 from tilec._frontend.evaluator import current
 from tilec._frontend.launcher import Launcher
@@ -227,10 +229,13 @@ class JITFunction(KernelInterface, Launcher):
         warmup: bool,
         warps_: int | None = None,
         timer_: Any = None,
+        compile_: Compile | None = None,
         inspected_: Block | None = None,
         **kwargs: Any,
     ) -> Any:
-        """With `timer_`, which is called before each of many runs, it gives their microseconds."""
+        """With `timer_`, which is called before each of many runs, it gives their microseconds.
+        With `compile_` it hands over what it would run, and gives True. Both give None on the host.
+        """
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         values, options = self._bind(*args, **kwargs)
@@ -241,11 +246,14 @@ class JITFunction(KernelInterface, Launcher):
             return self._inspect(inspected_, (*values, debug, warps_), grid)
         if warmup:
             return CompiledKernel(self, *self._source_for((*values, debug, warps_)), grid)
-        if timer_:
+        if timer_ or compile_:
             source, passed = self._source_for((*values, debug, warps_))
-            spans = [each.array for each in passed if isinstance(each, Span)]
-            is_on_gpu = any(_hooks.describe("", each).device != _native.HOST for each in spans)
-            return self._time(source, passed, grid, None, timer_) if is_on_gpu else None
+            if not is_on_gpu(passed):
+                return None
+            if not compile_:
+                return self._time(source, passed, grid, None, timer_)
+            compile_(self._compiled(source), passed, grid)
+            return True
         return _native.launch(None, grid, self, (*values, debug, warps_))
 
     # torch.compile leaves a launch that no graph can hold to run as it is.
@@ -261,11 +269,18 @@ class JITFunction(KernelInterface, Launcher):
         except TileError as error:
             raise ArgumentError(error.message) from None
         settings = default_precision(), LANGUAGE.allows_unchecked_pointers
-        return tuple(described), sorter.finish(passed), bool(debug), warps, settings
+        return tuple(described), sorter.finish(passed), bool(debug), settings, warps
+
+    def _source(self, described: tuple[Any, ...]) -> tuple[str, tuple[Guard, ...]]:
+        """The warps change nothing in the translation, so a tuner's trials share one."""
+        *shared, warps = described
+        source, guards = super()._source(tuple(shared))
+        hinted = f"\n@inside @warps({warps})\n"
+        return source.replace("\n@inside\n", hinted) if warps else source, guards
 
     def _declare(self, described: tuple[Any, ...], signature: Signature) -> dict[str, Any]:
-        values, places, current().options["debug"], warps, _ = described
-        signature.attributes += ["@inside", *[f"@warps({warps})"] * bool(warps)]
+        values, places, current().options["debug"], *_ = described
+        signature.attributes.append("@inside")
         return _arguments.declare(dict(zip(self.arg_names, values, strict=True)), places, signature)
 
     def _extras(self, kernel: Kernel, count: int) -> tuple[Any, ...]:

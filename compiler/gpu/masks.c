@@ -121,7 +121,7 @@ static ir_value *copy_mask(prover *state, ir_builder *builder, ir_value *value)
     if (!value->type.rank || value->inst->parent != state->builder.region || --state->budget < 0) {
         return value;
     }
-    ir_inst *copy = ir_clone(builder, value->inst, state->no_map);
+    ir_inst *copy = ir_clone_with_limits(builder, value->inst, state->no_map);
     state->no_map[value->id] = NULL;
     ir_builder before = ir_builder_before(builder->kernel, copy);
     for (int i = 0; i < copy->operand_count; i++) {
@@ -149,7 +149,7 @@ static void close_guard(prover *state, ir_builder *then, ir_value *usual, ir_ins
     ir_builder otherwise = branch_turn(then, &usual, 1);
     state->budget = BUDGET;
     ir_value *own = copy_mask(state, &otherwise, inst->operands[masks]);
-    ir_inst *copy = ir_clone(&otherwise, inst, state->no_map);
+    ir_inst *copy = ir_clone_with_limits(&otherwise, inst, state->no_map);
     state->no_map[inst->results[0]->id] = NULL;
     copy->operands[masks] = own;
     ir_build(&otherwise, IR_YIELD, copy->results, 1);

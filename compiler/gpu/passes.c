@@ -37,6 +37,7 @@ static const gpu_pass passes[] = {
     {"allocate", .attempt = gpu_allocate, .leaves = gpu_rule_offsets},
     {"sink-fills", .run = gpu_sink_fills},
     {"place-barriers", .run = gpu_place_barriers},
+    {"cap-registers", .run = gpu_cap_registers},
     {"pack-blocks", .run = gpu_pack_blocks},
     {"multicast-fills", .run = gpu_multicast_fills},
     {"admit-later", .run = gpu_admit_later},

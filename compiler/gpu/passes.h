@@ -32,8 +32,8 @@ void gpu_group_loads(gpu_plan *plan);
 void gpu_prefetch_blocks(gpu_plan *plan);
 void gpu_pipeline(gpu_plan *plan);
 void gpu_load_scales_ahead(gpu_plan *plan);
-// Whether that pass would take a load of a loop.
-bool gpu_is_scale(const gpu_plan *plan, const ir_inst *load);
+// A table by value id of the loads which that pass would take from a region.
+const bool *gpu_find_scales(const gpu_plan *plan, const ir_region *body);
 void gpu_assign_layouts(gpu_plan *plan);
 void gpu_start_loads_early(gpu_plan *plan);
 void gpu_make_indices_late(gpu_plan *plan);
@@ -46,6 +46,8 @@ bool gpu_allocate(gpu_plan *plan);
 // With stages to spare, a loop starts its first dot before its fills and asserts, which then hide.
 void gpu_sink_fills(gpu_plan *plan);
 void gpu_place_barriers(gpu_plan *plan);
+// Keeps ptxas from spending registers that would cost a multiprocessor one of its blocks.
+void gpu_cap_registers(gpu_plan *plan);
 void gpu_pack_blocks(gpu_plan *plan);
 void gpu_multicast_fills(gpu_plan *plan);
 void gpu_admit_later(gpu_plan *plan);
@@ -177,6 +179,10 @@ ir_value *gpu_build_placed(ir_builder *builder, ir_op op, ir_type type, ir_value
                            const gpu_place *place);
 // Combines the elements along an axis with `op`, which leaves it of extent 1.
 ir_value *gpu_build_reduce(ir_builder *builder, ir_op op, ir_value *tile, int axis);
+// A block's number, or another fact of the launch that has no operands, as a u32.
+ir_value *gpu_build_query(ir_builder *builder, ir_op op, int axis);
+// Of u32s. Gives the quotient, and leaves the remainder in `value`.
+ir_value *gpu_build_divide(ir_builder *builder, ir_value **value, ir_value *divisor);
 // Changes an instruction into another with the same results.
 void gpu_become(ir_inst *inst, ir_op op, ir_value *first, ir_value *second);
 

@@ -243,22 +243,34 @@ static bool realigns_much(const gpu_plan *plan)
     return false;
 }
 
-int gpu_cap_for_more_blocks(const gpu_plan *plan)
+// How many blocks would share a multiprocessor, but for registers that ptxas needs only in passing;
+// or 0.
+static int blocks_at_risk(const gpu_plan *plan)
 {
     int64_t threads = plan->space.count;
-    int blocks = 0;
-    if (plan->warps == BORDERLINE_WARPS && plan->held_words <= MOST_HELD_BY_THREE * threads &&
-        gpu_words_left(plan, WORDS_THREE_BLOCKS) >= 0 && realigns_much(plan)) {
-        blocks = 3;
-    } else if (plan->warps == 2 * BORDERLINE_WARPS && !plan->ring_count &&
-               plan->loaded_words <= WORDS_THREE_BLOCKS * threads &&
-               plan->loaded_words > MOST_HELD_BY_TWO * threads &&
-               plan->held_words <= MOST_HELD_BY_TWO * threads) {
-        blocks = 2;
+    // The second of a cluster that runs in a loop, or the third that stores ragged rows.
+    if (plan->warps == BORDERLINE_WARPS) {
+        if (plan->entry.persistent_blocks && gpu_is_light(plan, plan->space.count / WARP_SIZE)) {
+            return 2;
+        }
+        bool is_small = plan->held_words <= MOST_HELD_BY_THREE * threads &&
+                        gpu_words_left(plan, WORDS_THREE_BLOCKS) >= 0;
+        return is_small && realigns_much(plan) ? 3 : 0;
     }
-    return blocks && !ir_contains(plan->kernel->body, IR_DOT)
-               ? plan->options->target->registers / (blocks * plan->warps * WARP_SIZE) / 8 * 8
-               : 0;
+    // The second of twice the size, which holds little of what it loads.
+    bool holds_little = plan->loaded_words <= WORDS_THREE_BLOCKS * threads &&
+                        plan->loaded_words > MOST_HELD_BY_TWO * threads &&
+                        plan->held_words <= MOST_HELD_BY_TWO * threads;
+    return plan->warps == 2 * BORDERLINE_WARPS && !plan->ring_count && holds_little ? 2 : 0;
+}
+
+void gpu_cap_registers(gpu_plan *plan)
+{
+    int blocks = ir_contains(plan->kernel->body, IR_DOT) ? 0 : blocks_at_risk(plan);
+    if (blocks) {
+        plan->entry_registers =
+            plan->options->target->registers / (blocks * plan->warps * WARP_SIZE) / 8 * 8;
+    }
 }
 
 int gpu_resident_blocks(const gpu_plan *plan)
@@ -266,13 +278,6 @@ int gpu_resident_blocks(const gpu_plan *plan)
     int each = (int)(plan->held_words / plan->space.count) + FEWEST_OTHER_REGISTERS;
     int blocks = plan->options->target->registers / (each * plan->warps * WARP_SIZE);
     return blocks > 1 ? blocks : 1;
-}
-
-int gpu_cap_for_two_blocks(const gpu_plan *plan)
-{
-    bool helps =
-        plan->warps == BORDERLINE_WARPS && gpu_is_light(plan, plan->space.count / WARP_SIZE);
-    return helps ? plan->options->target->registers / (2 * BORDERLINE_WARPS * WARP_SIZE) : 0;
 }
 
 bool gpu_pairs_light_blocks(const gpu_plan *plan)

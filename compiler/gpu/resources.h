@@ -42,13 +42,8 @@ bool gpu_producer_can_copy(const gpu_plan *plan);
 void gpu_share_registers(gpu_plan *plan, int blocks);
 // After that: whether a consumer can keep this many words in the operands and results of dots.
 bool gpu_consumer_holds(const gpu_plan *plan, int words);
-// The same where ptxas would spend registers that are needed only in passing, and so lose a block:
-// the third that stores ragged rows, or the second of 16 warps that holds little of what it loads.
-int gpu_cap_for_more_blocks(const gpu_plan *plan);
 // About how many thread blocks share a multiprocessor, if they have no rings.
 int gpu_resident_blocks(const gpu_plan *plan);
-// The cap on each thread's registers that keeps two light blocks on a multiprocessor, or 0.
-int gpu_cap_for_two_blocks(const gpu_plan *plan);
 
 // Whether a loop of small dots is better off with a second block of two warpgroups beside it, whose
 // work then fills its waits, than with the registers to overlap its own.

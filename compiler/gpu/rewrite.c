@@ -154,6 +154,23 @@ ir_value *gpu_build_placed(ir_builder *builder, ir_op op, ir_type type, ir_value
     return result;
 }
 
+ir_value *gpu_build_query(ir_builder *builder, ir_op op, int axis)
+{
+    ir_inst *inst = ir_build(builder, op, NULL, 0);
+    inst->index = axis;
+    tile_dtype type = op == IR_BLOCK_ID || op == IR_NUM_BLOCKS ? TILE_I64 : TILE_U32;
+    return ir_build_cast(builder, ir_add_result(builder->kernel, inst, ir_scalar_type(type)),
+                         TILE_U32);
+}
+
+ir_value *gpu_build_divide(ir_builder *builder, ir_value **value, ir_value *divisor)
+{
+    ir_value *quotient = ir_build_binary(builder, IR_QUOTIENT, *value, divisor);
+    *value = ir_build_binary(builder, IR_SUB, *value,
+                             ir_build_binary(builder, IR_MUL, quotient, divisor));
+    return quotient;
+}
+
 void gpu_become(ir_inst *inst, ir_op op, ir_value *first, ir_value *second)
 {
     *inst = (ir_inst){.op = op,

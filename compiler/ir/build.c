@@ -134,22 +134,31 @@ ir_value *ir_build_broadcast(ir_builder *builder, ir_value *value, const ir_type
     return ir_build_unary(builder, IR_BROADCAST, type, value);
 }
 
+static ir_value *inherit(ir_value *copy, const ir_value *value, bool keeps_limits)
+{
+    copy->limits = keeps_limits ? value->limits : NULL;
+    copy->place = value->place;
+    return copy;
+}
+
+static ir_inst *clone_inst(ir_builder *builder, const ir_inst *inst, ir_value **map,
+                           bool keeps_limits);
+
 static void clone_region(ir_kernel *kernel, ir_region *copy, const ir_region *region,
-                         ir_value **map)
+                         ir_value **map, bool keeps_limits)
 {
     for (int i = 0; i < region->param_count; i++) {
         const ir_value *param = region->params[i];
-        map[param->id] = ir_add_param(kernel, copy, param->type);
-        map[param->id]->limits = param->limits;
-        map[param->id]->place = param->place;
+        map[param->id] = inherit(ir_add_param(kernel, copy, param->type), param, keeps_limits);
     }
     ir_builder builder = {.kernel = kernel, .region = copy};
     IR_FOR_EACH (inst, region) {
-        ir_clone(&builder, inst, map);
+        clone_inst(&builder, inst, map, keeps_limits);
     }
 }
 
-ir_inst *ir_clone(ir_builder *builder, const ir_inst *inst, ir_value **map)
+static ir_inst *clone_inst(ir_builder *builder, const ir_inst *inst, ir_value **map,
+                           bool keeps_limits)
 {
     ir_kernel *kernel = builder->kernel;
     ir_inst *copy = arena_copy(memory_of(kernel), inst, 1, sizeof *inst);
@@ -161,15 +170,23 @@ ir_inst *ir_clone(ir_builder *builder, const ir_inst *inst, ir_value **map)
         ir_add_operand(kernel, copy, map[operand->id] ? map[operand->id] : operand);
     }
     for (int i = 0; i < 2 && inst->regions[i]; i++) {
-        clone_region(kernel, ir_add_region(kernel, copy), inst->regions[i], map);
+        clone_region(kernel, ir_add_region(kernel, copy), inst->regions[i], map, keeps_limits);
     }
     for (int i = 0; i < inst->result_count; i++) {
         const ir_value *result = inst->results[i];
-        map[result->id] = ir_add_result(kernel, copy, result->type);
-        map[result->id]->limits = result->limits;
-        map[result->id]->place = result->place;
+        map[result->id] = inherit(ir_add_result(kernel, copy, result->type), result, keeps_limits);
     }
     return copy;
+}
+
+ir_inst *ir_clone(ir_builder *builder, const ir_inst *inst, ir_value **map)
+{
+    return clone_inst(builder, inst, map, false);
+}
+
+ir_inst *ir_clone_with_limits(ir_builder *builder, const ir_inst *inst, ir_value **map)
+{
+    return clone_inst(builder, inst, map, true);
 }
 
 ir_kernel *ir_kernel_clone(const ir_kernel *kernel)
@@ -179,21 +196,6 @@ ir_kernel *ir_kernel_clone(const ir_kernel *kernel)
     copy->value_count = 0;
     copy->body = ARENA_NEW(memory, ir_region, 1);
     ir_value **map = ARENA_NEW(memory, ir_value *, kernel->value_count);
-    clone_region(copy, copy->body, kernel->body, map);
+    clone_region(copy, copy->body, kernel->body, map, true);
     return copy;
-}
-
-void ir_forget_limits(const ir_inst *inst)
-{
-    for (int i = 0; i < inst->result_count; i++) {
-        inst->results[i]->limits = NULL;
-    }
-    for (int i = 0; i < 2 && inst->regions[i]; i++) {
-        for (int k = 0; k < inst->regions[i]->param_count; k++) {
-            inst->regions[i]->params[k]->limits = NULL;
-        }
-        IR_FOR_EACH (inner, inst->regions[i]) {
-            ir_forget_limits(inner);
-        }
-    }
 }

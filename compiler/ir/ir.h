@@ -17,8 +17,7 @@ typedef struct {
 } ir_type;
 
 // What the launcher has checked of every element of an integer. They bind only where the program
-// as it was written computes the value. A copy for an iteration that may not run must forget them,
-// unless it only feeds accesses that are masked then.
+// as it was written computes the value. So `ir_clone` drops them.
 typedef struct {
     int64_t least, greatest;
 } ir_limits;
@@ -263,8 +262,8 @@ void ir_insert(ir_builder *builder, ir_inst *inst);
 // Copies `inst` with its regions, from any kernel. `map`, indexed by the ids of the original's
 // values, replaces the operands that it has, and receives the copies of results and parameters.
 ir_inst *ir_clone(ir_builder *builder, const ir_inst *inst, ir_value **map);
-// Of its results, and of every value within it.
-void ir_forget_limits(const ir_inst *inst);
+// For a copy that runs only where the original would have, or else feeds only masked accesses.
+ir_inst *ir_clone_with_limits(ir_builder *builder, const ir_inst *inst, ir_value **map);
 ir_kernel *ir_kernel_clone(const ir_kernel *kernel);
 
 // Reports an internal error that names `stage` if the kernel breaks a rule of this file or ops.h.

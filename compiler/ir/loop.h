@@ -39,8 +39,6 @@ ir_value *loop_is_before(ir_builder *builder, ir_value *a, ir_value *b, ir_value
 ir_value *ir_hand_over(ir_kernel *kernel, ir_value *value, ir_inst *heir);
 bool ir_contains(const ir_region *region, ir_op op);
 
-// The fewest iterations for which it pays to load ahead what another loop will find in the cache.
-#define FEWEST_REREAD_TRIPS 4
 // Whether it loads tiles, in the body of a loop, of an array that the body of another loads too.
 bool ir_is_reread(const ir_kernel *kernel, const ir_inst *load);
 

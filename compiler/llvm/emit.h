@@ -104,8 +104,6 @@ LLVMValueRef emit_is_within(emitter *e, const thread_site *site, const coordinat
                             const int *limits);
 
 // emit_narrow.c
-// Whether every element of the value fits an i32.
-bool emit_is_narrow(const emitter *e, const ir_value *value);
 LLVMValueRef emit_low_word(emitter *e, LLVMValueRef value);
 // The i64 in that range whose low word this is.
 LLVMValueRef emit_extended(emitter *e, LLVMValueRef word, const value_range *range);

@@ -3,7 +3,7 @@
 #include "compiler/llvm/emit.h"
 #include "compiler/llvm/scalar.h"
 
-bool emit_is_narrow(const emitter *e, const ir_value *value)
+static bool is_narrow(const emitter *e, const ir_value *value)
 {
     return range_fits(e->ranges[value->id].min, e->ranges[value->id].max, TILE_I32);
 }
@@ -25,9 +25,8 @@ bool emit_narrow_scalar(emitter *e, const ir_inst *inst)
     bool orders = compares || inst->op == IR_MIN || inst->op == IR_MAX;
     bool wraps = inst->op == IR_ADD || inst->op == IR_SUB || inst->op == IR_MUL;
     if (result->type.rank || !(orders || wraps) || inst->operands[0]->type.element != TILE_I64 ||
-        !emit_is_narrow(e, result) ||
-        (orders &&
-         !(emit_is_narrow(e, inst->operands[0]) && emit_is_narrow(e, inst->operands[1])))) {
+        !is_narrow(e, result) ||
+        (orders && !(is_narrow(e, inst->operands[0]) && is_narrow(e, inst->operands[1])))) {
         return false;
     }
     LLVMValueRef operands[] = {emit_low_word(e, emit_scalar_of(e, inst->operands[0])),

@@ -247,8 +247,11 @@ static void emit_slice(emitter *e, const ir_inst *inst)
 
 static void emit_any_write(emitter *e, const ir_inst *inst)
 {
-    bool by_tma = inst->note->access->transport == TRANSPORT_TMA;
-    (by_tma ? emit_tma_store : inst->op == IR_STORE ? emit_store : emit_atomic)(e, inst);
+    if (inst->note->access->transport == TRANSPORT_TMA) {
+        emit_tma_store(e, inst);
+    } else {
+        (inst->op == IR_STORE ? emit_store : emit_atomic)(e, inst);
+    }
 }
 
 static void emit_dot(emitter *e, const ir_inst *inst)

@@ -2,7 +2,7 @@
 #ifndef COMPILER_OPT_OPT_H
 #define COMPILER_OPT_OPT_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/analysis/ranges.h"
 
 #include <limits.h>
 
@@ -15,5 +15,8 @@ bool opt_run(ir_kernel *kernel, int first, int last, bool verifies);
 
 // Removes the instructions, carried values and branch results that no effect depends on.
 void opt_dead_code(ir_kernel *kernel);
+// The least stop with which a rising loop is long enough to load ahead what another loop reads too.
+// The optimiser gives the stop that limit if the launch allows.
+wide_int opt_least_long_stop(value_range start, value_range step);
 
 #endif

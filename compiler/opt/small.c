@@ -7,6 +7,8 @@
 #define MOST_STEPS 200
 // With no more than these, and no loop or gather, the checks cost the GPU less than that.
 #define FEW_ACCESSES 4
+// The fewest iterations for which it pays to load ahead what another loop will find in the cache.
+#define FEWEST_REREAD_TRIPS 4
 
 // Whether the instruction gives its operand's numbers again.
 static bool passes_numbers_on(const rewriter *r, const ir_inst *inst)
@@ -125,6 +127,11 @@ void opt_find_small(ir_kernel *kernel)
     opt_dead_code(kernel);
 }
 
+wide_int opt_least_long_stop(value_range start, value_range step)
+{
+    return start.max + (wide_int)(FEWEST_REREAD_TRIPS - 1) * step.max + 1;
+}
+
 // The pipeliner must know whether a loop that reads a row again is long, or is there only in case.
 bool rule_long_loops(rewriter *r, ir_inst *loop)
 {
@@ -137,10 +144,10 @@ bool rule_long_loops(rewriter *r, ir_inst *loop)
     while (load && !ir_is_reread(kernel, load)) {
         load = load->next;
     }
-    wide_int last = rewrite_range(r, loop->operands[0]).max +
-                    (wide_int)(FEWEST_REREAD_TRIPS - 1) * rewrite_range(r, loop->operands[2]).max;
-    if (load && last > 0 && last < MOST_SMALL / 2) {
-        stays_small(r, loop->operands[1], (int)last + 1);
+    wide_int stop = opt_least_long_stop(rewrite_range(r, loop->operands[0]),
+                                        rewrite_range(r, loop->operands[2]));
+    if (load && stop > 1 && stop <= MOST_SMALL / 2) {
+        stays_small(r, loop->operands[1], (int)stop);
     }
     return false;
 }

@@ -64,7 +64,7 @@ static void copy_between(const reshaper *s, ir_builder *builder, const ir_inst *
                          const ir_inst *end)
 {
     for (const ir_inst *inst = first; inst != end; inst = inst->next) {
-        ir_clone(builder, inst, s->map);
+        ir_clone_with_limits(builder, inst, s->map);
     }
 }
 
@@ -261,15 +261,16 @@ static void build_iteration(const reshaper *s, ir_builder *builder, ir_value **v
     s->map[condition->id] = NULL;
 }
 
-// Whether the guard is `wanted` in the iteration that starts with these values.
+// Whether the guard is `wanted` in the iteration that starts with these values. It may be one past
+// the end, unless `is_sure`.
 static ir_value *build_guard(const reshaper *s, ir_builder *builder, ir_value *const *values,
-                             const bool *guard_values, bool wanted)
+                             const bool *guard_values, bool wanted, bool is_sure)
 {
     const ir_region *old = s->loop->regions[0];
     bind(s, old->params, values, old->param_count);
     for (const ir_inst *inst = old->first; inst != s->core; inst = inst->next) {
         if (has_marked_result(inst, guard_values)) {
-            ir_clone(builder, inst, s->map);
+            (is_sure ? ir_clone_with_limits : ir_clone)(builder, inst, s->map);
         }
     }
     ir_value *guard = mapped(s, s->core->operands[0]);
@@ -284,7 +285,7 @@ static void build_seek(const reshaper *s, ir_builder *builder, ir_value **values
     int count = s->loop->result_count;
     values[count] = s->truths[false];
     ir_builder body = loop_open(builder, NULL, values, count + 1);
-    ir_value *found = build_guard(s, &body, values, guard_values, wanted);
+    ir_value *found = build_guard(s, &body, values, guard_values, wanted, true);
 
     ir_value **passed = copy_list(s, values, count);
     ir_builder then = branch_open(&body, found);
@@ -329,14 +330,11 @@ static void lift_guard(const reshaper *s, ir_builder *builder)
     build_iteration(s, &body, values, wanted);
     ir_value **if_last = copy_list(s, values, count);
     // Most often the very next iteration will do. Its test has no branch, and hides among the dots.
-    const ir_inst *last_sure = body.region->last;
-    if_last[count] = guard_always_ends(s, guard_values)
-                         ? ir_build_binary(&body, IR_AND, values[count],
-                                           build_guard(s, &body, values, guard_values, wanted))
-                         : s->truths[false];
-    for (const ir_inst *inst = last_sure->next; inst; inst = inst->next) {
-        ir_forget_limits(inst);
-    }
+    if_last[count] =
+        guard_always_ends(s, guard_values)
+            ? ir_build_binary(&body, IR_AND, values[count],
+                              build_guard(s, &body, values, guard_values, wanted, false))
+            : s->truths[false];
     ir_builder goes_on =
         branch_open(&body, ir_build_binary(&body, IR_NE, values[count], if_last[count]));
     build_seek(s, &goes_on, values, guard_values, wanted);

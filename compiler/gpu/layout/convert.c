@@ -46,7 +46,7 @@ static ir_value *write_buffer(converter *state, ir_value *value, const shared_fo
 static ir_value *make_again(converter *state, const ir_value *value, const layout *in)
 {
     ir_builder builder = ir_builder_before(state->kernel, value->inst);
-    ir_value *copy = ir_clone(&builder, value->inst, state->no_map)->results[0];
+    ir_value *copy = ir_clone_with_limits(&builder, value->inst, state->no_map)->results[0];
     state->no_map[value->id] = NULL;
     copy->place = gpu_in_registers(state->plan->memory, in);
     return copy;

@@ -45,7 +45,6 @@ gpu_fetch *gpu_fetch_for_stream(const gpu_plan *plan, ir_inst *load)
     // A swizzle would pad a few rows to eight.
     if (fetch && type->rank == 2 && access->fastest_axis == 1 && type->shape[0] < 8) {
         fetch->format = shared_dense(type);
-        fetch->format.inner = 1;
     }
     return fetch;
 }
@@ -114,6 +113,7 @@ static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, 
 // The other loads of a loop with a dot would stall it just as long.
 static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_region *region)
 {
+    const bool *is_scale = gpu_find_scales(plan, region);
     IR_FOR_EACH (inst, region) {
         if (!gpu_is_fetchable(inst, 1) && !gpu_is_fetchable(inst, 2)) {
             continue;
@@ -125,7 +125,7 @@ static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_r
             fetch_of(plan, fetches, inst);
         } else if (type->rank == 1 && type->shape[0] >= WARP_SIZE &&
                    access->sure_start * bytes >= 4 && gpu_producer_can_copy(plan) &&
-                   !gpu_is_scale(plan, inst)) {
+                   !is_scale[inst->results[0]->id]) {
             fetch_of(plan, fetches, inst)->is_narrow = true;
         }
     }

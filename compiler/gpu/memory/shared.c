@@ -44,10 +44,10 @@ static shared_format strided(const ir_type *type, int inner, int row_padding, in
     if (type->rank == 0) {
         return format;
     }
+    format.inner = inner;
     format.stride[inner] = format.element_bytes;
     format.bytes = format.element_bytes * type->shape[inner];
     if (skew_bytes) {
-        format.inner = inner;
         format.skew_bytes = skew_bytes;
         format.bytes += (format.bytes - 1) / skew_bytes * GAP_BYTES;
     }

@@ -18,7 +18,7 @@ typedef struct {
     int start;
     int stride[TILE_MAX_RANK]; // in bytes
     int swizzle;               // the panel's width in bytes, or 0
-    int inner, outer;          // the axis along a row, and the one down a panel, where those matter
+    int inner, outer;          // the axis along a row, and the one down a panel if it is swizzled
     int skew_bytes;
     int panel_bytes;
     int bytes;

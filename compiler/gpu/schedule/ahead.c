@@ -14,6 +14,7 @@ bool gpu_can_run_ahead(const ir_inst *inst)
     case IR_CONSTANT:
     case IR_PARAM:
     case IR_EXTENT:
+    case IR_STRIDE:
     case IR_ITEM_EXTENT:
     case IR_ITEM_STRIDE:
     case IR_BLOCK_ID:
@@ -191,9 +192,13 @@ void gpu_mask_load(ir_kernel *kernel, ir_inst *load, ir_value *condition)
 {
     ir_builder before = ir_builder_before(kernel, load);
     ir_value *mask = ir_access_mask(load);
+    scalar_bits bits = 0;
+    bool is_full = ir_is_constant(mask, &bits) && bits;
     int index = 3 * load->access->rank;
     load->operands[index] =
-        ir_build_binary(&before, IR_AND, mask, ir_build_broadcast(&before, condition, &mask->type));
+        is_full ? condition
+                : ir_build_binary(&before, IR_AND, mask,
+                                  ir_build_broadcast(&before, condition, &mask->type));
 }
 
 // Marks, by value id, the loads of one side of a branch that can run early, and all that they need.
@@ -261,16 +266,16 @@ void gpu_copy_early(const early_copier *copier, ir_builder *builder, ir_value *r
     bool passes_end =
         copier->loop->op == IR_LOOP && gpu_control_obstacle(copier->obstacles, copier->loop);
     for (const ir_inst *inst = copier->first; inst != copier->end; inst = inst->next) {
-        ir_inst *copy =
-            has_early_result(copier, inst) ? ir_clone(builder, inst, copier->map) : NULL;
-        for (int i = 0; copy && i < 2 && copy->regions[i]; i++) {
+        if (!has_early_result(copier, inst)) {
+            continue;
+        }
+        // In an iteration that does not run, nothing masks the loads within a branch.
+        bool is_guarded = !passes_end && !(runs && inst->regions[0]);
+        ir_inst *copy = (is_guarded ? ir_clone_with_limits : ir_clone)(builder, inst, copier->map);
+        for (int i = 0; i < 2 && copy->regions[i]; i++) {
             remove_effects(copy->regions[i]);
         }
-        // Nothing masks these in an iteration that does not run.
-        if (copy && (passes_end || (runs && copy->regions[0]))) {
-            ir_forget_limits(copy);
-        }
-        if (copy && copy->op == IR_LOAD && runs) {
+        if (copy->op == IR_LOAD && runs) {
             gpu_mask_load(builder->kernel, copy, runs);
         }
     }

@@ -148,7 +148,7 @@ static void build_part(const rotation *state, ir_builder *builder, body_part par
     const ir_inst *inst = state->loop->regions[0]->first;
     for (int i = 0; i < state->count; i++, inst = inst->next) {
         if (state->parts[i] == part && inst != state->dot) {
-            ir_clone(builder, inst, state->map);
+            ir_clone_with_limits(builder, inst, state->map);
         }
     }
 }
@@ -158,7 +158,7 @@ static void build_part(const rotation *state, ir_builder *builder, body_part par
 static void build_dot(const rotation *state, ir_builder *builder, ir_value **values)
 {
     build_part(state, builder, PART_DOT);
-    ir_inst *dot = ir_clone(builder, state->dot, state->map);
+    ir_inst *dot = ir_clone_with_limits(builder, state->dot, state->map);
     dot->operands[0] = values[state->loop->result_count];
     dot->operands[2] = values[state->carried];
     values[state->carried] = dot->results[0];

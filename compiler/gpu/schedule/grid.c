@@ -28,22 +28,9 @@ static ir_value *with_constant(ir_builder *at, ir_op op, ir_value *left, int rig
     return ir_build_binary(at, op, left, constant(at, right));
 }
 
-static ir_value *source(ir_builder *at, ir_op op, tile_dtype type)
-{
-    return ir_add_result(at->kernel, ir_build(at, op, NULL, 0), ir_scalar_type(type));
-}
-
 static ir_value *is_odd(ir_builder *at, ir_value *value)
 {
     return with_constant(at, IR_NE, with_constant(at, IR_AND, value, 1), 0);
-}
-
-// Gives the quotient, and leaves the remainder in `value`.
-static ir_value *divide(ir_builder *at, ir_value **value, ir_value *divisor)
-{
-    ir_value *quotient = ir_build_binary(at, IR_QUOTIENT, *value, divisor);
-    *value = ir_build_binary(at, IR_SUB, *value, ir_build_binary(at, IR_MUL, quotient, divisor));
-    return quotient;
 }
 
 // Counts from the far end if `flag` is odd.
@@ -58,7 +45,7 @@ static ir_value *mirror_if(ir_builder *at, ir_value *flag, ir_value *index, ir_v
 // operand.
 static ir_value *choose_band_rows(const gpu_plan *plan, ir_builder *at)
 {
-    ir_value *together = source(at, IR_NUM_MULTIPROCESSORS, TILE_U32);
+    ir_value *together = gpu_build_query(at, IR_NUM_MULTIPROCESSORS, 0);
     int rows = plan->has_twins ? TWINS : 1;
     ir_value *chosen = constant(at, rows);
     for (; 32 * rows * rows / plan->band_aspect < MOST_MULTIPROCESSORS; rows *= 2) {
@@ -75,10 +62,12 @@ static void place_in_band(ir_builder *at, ir_value *most_rows, ir_value *number,
                           ir_value *const *extents, ir_value **place)
 {
     ir_value *band_rows = ir_build_binary(at, IR_MIN, extents[0], most_rows);
-    ir_value *band = divide(at, &number, ir_build_binary(at, IR_MUL, band_rows, extents[1]));
+    ir_value *band =
+        gpu_build_divide(at, &number, ir_build_binary(at, IR_MUL, band_rows, extents[1]));
     ir_value *first_row = ir_build_binary(at, IR_MUL, band, band_rows);
     ir_value *rows_left = ir_build_binary(at, IR_SUB, extents[0], first_row);
-    ir_value *column = divide(at, &number, ir_build_binary(at, IR_MIN, band_rows, rows_left));
+    ir_value *column =
+        gpu_build_divide(at, &number, ir_build_binary(at, IR_MIN, band_rows, rows_left));
     place[1] = mirror_if(at, band, column, extents[1]);
     place[0] = ir_build_binary(at, IR_ADD, first_row, number);
 }
@@ -89,11 +78,11 @@ static void place_in_order(const gpu_plan *plan, ir_builder *at, ir_value *numbe
     const int *axes = plan->grid_axes;
     ir_value *extents[] = {grid[axes[0]], grid[axes[1]]};
     ir_value *place[3];
-    place[2] = divide(at, &number, ir_build_binary(at, IR_MUL, extents[0], extents[1]));
+    place[2] = gpu_build_divide(at, &number, ir_build_binary(at, IR_MUL, extents[0], extents[1]));
     if (plan->order == ORDER_BANDS) {
         place_in_band(at, choose_band_rows(plan, at), number, extents, place);
     } else {
-        place[1] = divide(at, &number, extents[0]);
+        place[1] = gpu_build_divide(at, &number, extents[0]);
         place[0] = number;
     }
     if (plan->order == ORDER_PAIRS) {
@@ -182,7 +171,7 @@ static ir_value *next_number(ir_builder *at, ir_value *number, ir_value *workers
 
 static void run_many_blocks(const walk *state, ir_builder *at, ir_value *first)
 {
-    ir_value *workers = source(at, IR_NUM_WORKERS, TILE_U32);
+    ir_value *workers = gpu_build_query(at, IR_NUM_WORKERS, 0);
     ir_value *takes_pairs = NULL;
     if (state->plan->order == ORDER_PAIRS) {
         takes_pairs = ir_build_binary(at, IR_LT, workers, state->blocks);
@@ -215,13 +204,11 @@ static void wrap(const gpu_plan *plan, ir_kernel *kernel)
     kernel->body = ARENA_NEW(plan->memory, ir_region, 1);
     ir_builder at = {kernel, kernel->body, NULL, kernel->span};
     for (int axis = 0; axis < 3; axis++) {
-        ir_value *extent = source(&at, IR_NUM_BLOCKS, TILE_I64);
-        extent->inst->index = axis;
-        state.grid[axis] = ir_build_cast(&at, extent, TILE_U32);
+        state.grid[axis] = gpu_build_query(&at, IR_NUM_BLOCKS, axis);
         state.blocks =
             axis ? ir_build_binary(&at, IR_MUL, state.blocks, state.grid[axis]) : state.grid[0];
     }
-    ir_value *worker = source(&at, IR_WORKER_ID, TILE_U32);
+    ir_value *worker = gpu_build_query(&at, IR_WORKER_ID, 0);
     if (plan->entry.persistent_blocks) {
         run_many_blocks(&state, &at, worker);
     } else if (plan->entry.packed > 1) {

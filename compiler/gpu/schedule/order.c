@@ -147,8 +147,6 @@ void gpu_repeat_clusters(gpu_plan *plan)
         if (access && !axes[inst->results[0]->id] && access->read_only && access->vector > 1 &&
             !gpu_is_in_loop(inst) && gpu_words_in(inst->results[0]) >= FEWEST_COMMON_WORDS) {
             plan->entry.persistent_blocks = REPEATING_BLOCKS;
-            // In a loop ptxas may take a few registers more, and so halve the blocks that fit.
-            plan->entry_registers = gpu_cap_for_two_blocks(plan);
         }
     }
 }

@@ -286,10 +286,10 @@ static gpu_leads find_streamed(const pipeliner *state, const ir_inst *loop)
 static bool is_better_cached(const pipeliner *state, const ir_inst *loop, const ir_inst *load)
 {
     const value_range *ranges = state->ranges;
-    bool is_long = loop->op == IR_FOR && ranges[loop->operands[2]->id].min > 0 &&
-                   ranges[loop->operands[1]->id].min >
-                       ranges[loop->operands[0]->id].max +
-                           (wide_int)(FEWEST_REREAD_TRIPS - 1) * ranges[loop->operands[2]->id].max;
+    bool is_long =
+        loop->op == IR_FOR && ranges[loop->operands[2]->id].min > 0 &&
+        ranges[loop->operands[1]->id].min >=
+            opt_least_long_stop(ranges[loop->operands[0]->id], ranges[loop->operands[2]->id]);
     return !is_long && ir_is_reread(state->plan->kernel, load);
 }
 

@@ -3,7 +3,7 @@
 // for those of the block that will take its place. That needs neither registers nor shared memory.
 //
 // A PREFETCH is a copy of the load with a later block's number, and keeps the load's bounds.
-#include "compiler/gpu/passes.h"
+#include "compiler/gpu/schedule/ahead.h"
 
 // How many instructions may be looked at for one load.
 #define BUDGET 64
@@ -23,7 +23,7 @@ static bool can_copy_operands(copier *state, const ir_inst *inst)
     for (int i = 0; can && i < inst->operand_count; i++) {
         const ir_inst *source = inst->operands[i]->inst;
         can = state->later[inst->operands[i]->id] ||
-              (source->op != IR_LOAD && (gpu_can_run_ahead(source) || source->op == IR_STRIDE) &&
+              (source->op != IR_LOAD && gpu_can_run_ahead(source) &&
                can_copy_operands(state, source));
     }
     return can;
@@ -36,7 +36,7 @@ static ir_inst *copy_with_operands(copier *state, const ir_inst *inst)
             copy_with_operands(state, inst->operands[i]->inst);
         }
     }
-    return ir_clone(&state->builder, inst, state->later);
+    return ir_clone_with_limits(&state->builder, inst, state->later);
 }
 
 static void prefetch(copier *state, const ir_inst *load)
@@ -44,13 +44,7 @@ static void prefetch(copier *state, const ir_inst *load)
     ir_inst *copy = copy_with_operands(state, load);
     state->later[load->results[0]->id] = NULL;
     copy->op = IR_PREFETCH;
-    ir_builder before = ir_builder_before(state->builder.kernel, copy);
-    ir_value **mask = &copy->operands[(ptrdiff_t)3 * copy->access->rank];
-    scalar_bits bits = 0;
-    bool is_full = ir_is_constant(*mask, &bits) && bits;
-    *mask = is_full ? state->exists
-                    : ir_build_binary(&before, IR_AND, *mask,
-                                      ir_build_broadcast(&before, state->exists, &(*mask)->type));
+    gpu_mask_load(state->builder.kernel, copy, state->exists);
 
     // The wish for a layout with a sector to each lane.
     gpu_access *access = arena_copy(state->plan->memory, load->note->access, 1, sizeof *access);
@@ -71,26 +65,18 @@ static bool loads_rows(const ir_inst *inst)
            tile->shape[access->fastest_axis] * dtype_bytes(tile->element) >= SECTOR_BYTES;
 }
 
-static ir_value *query(ir_builder *at, ir_op op, int axis, tile_dtype type)
-{
-    ir_inst *inst = ir_build(at, op, NULL, 0);
-    inst->index = axis;
-    return ir_build_cast(at, ir_add_result(at->kernel, inst, ir_scalar_type(type)), TILE_U32);
-}
-
 // Gives the place of the block that comes `distance` later, and whether the grid has one.
 static ir_value *place_later_block(ir_builder *at, ir_value *distance, int axes, ir_value **place)
 {
     ir_value *carry = distance;
     for (int axis = 0;; axis++) {
-        ir_value *extent = query(at, IR_NUM_BLOCKS, axis, TILE_I64);
-        ir_value *sum = ir_build_binary(at, IR_ADD, query(at, IR_BLOCK_ID, axis, TILE_I64), carry);
+        ir_value *extent = gpu_build_query(at, IR_NUM_BLOCKS, axis);
+        ir_value *sum = ir_build_binary(at, IR_ADD, gpu_build_query(at, IR_BLOCK_ID, axis), carry);
         if (axis == axes - 1) {
             place[axis] = ir_build_cast(at, sum, TILE_I64);
             return ir_build_binary(at, IR_LT, sum, extent);
         }
-        carry = ir_build_binary(at, IR_QUOTIENT, sum, extent);
-        sum = ir_build_binary(at, IR_SUB, sum, ir_build_binary(at, IR_MUL, carry, extent));
+        carry = gpu_build_divide(at, &sum, extent);
         place[axis] = ir_build_cast(at, sum, TILE_I64);
     }
 }
@@ -103,7 +89,7 @@ static ir_value *choose_distance(const gpu_plan *plan, ir_builder *at)
     int share = cluster > 2 && plan->peak_words > plan->held_words ? 2 * cluster : cluster;
     ir_value *each = ir_build_constant(at, TILE_U32, (scalar_bits)gpu_resident_blocks(plan));
     ir_value *all =
-        ir_build_binary(at, IR_MUL, query(at, IR_NUM_MULTIPROCESSORS, 0, TILE_U32), each);
+        ir_build_binary(at, IR_MUL, gpu_build_query(at, IR_NUM_MULTIPROCESSORS, 0), each);
     return ir_build_binary(at, IR_DIV, all, ir_build_constant(at, TILE_U32, (scalar_bits)share));
 }
 

@@ -13,22 +13,14 @@ typedef struct {
     const ir_inst *loop;
     const ir_inst *const *obstacles;
     gpu_leads leads;
+    bool *is_taken; // by value id
 } search;
-
-static bool holds(const gpu_leads *leads, const ir_inst *load)
-{
-    for (int i = 0; i < leads->count; i++) {
-        if (leads->loads[i] == load) {
-            return true;
-        }
-    }
-    return false;
-}
 
 static void add_load(search *state, ir_inst *load)
 {
-    if (!holds(&state->leads, load) && state->leads.count < MOST_LOADS &&
-        !state->obstacles[load->results[0]->id]) {
+    int id = load->results[0]->id;
+    if (!state->is_taken[id] && state->leads.count < MOST_LOADS && !state->obstacles[id]) {
+        state->is_taken[id] = true;
         ARENA_PUSH(state->plan->memory, state->leads.loads, state->leads.count, load);
     }
 }
@@ -61,7 +53,10 @@ static bool adds_products(const ir_inst *loop, int index)
 
 static search find_scales(const gpu_plan *plan, const ir_inst *loop)
 {
-    search state = {.plan = plan, .loop = loop, .obstacles = gpu_find_obstacles(plan, loop)};
+    search state = {.plan = plan,
+                    .loop = loop,
+                    .is_taken = ARENA_NEW(plan->memory, bool, plan->kernel->value_count)};
+    state.obstacles = gpu_find_obstacles(plan, loop);
     for (int i = 0; i < loop->result_count; i++) {
         if (adds_products(loop, i)) {
             find_loads(&state, loop_next(loop, i), false, 0);
@@ -75,16 +70,16 @@ static search find_scales(const gpu_plan *plan, const ir_inst *loop)
     return state;
 }
 
-static bool is_loop_of_dots(const ir_inst *loop)
+static bool may_have_scales(const ir_inst *loop)
 {
-    return loop->op == IR_FOR && ir_contains(loop->regions[0], IR_DOT);
+    return loop->op == IR_FOR && ir_contains(loop->regions[0], IR_DOT) &&
+           ir_contains(loop->regions[0], IR_LOAD);
 }
 
-bool gpu_is_scale(const gpu_plan *plan, const ir_inst *load)
+const bool *gpu_find_scales(const gpu_plan *plan, const ir_region *body)
 {
-    const ir_inst *loop = load->parent->owner;
-    gpu_leads scales = is_loop_of_dots(loop) ? find_scales(plan, loop).leads : (gpu_leads){0};
-    return holds(&scales, load);
+    return may_have_scales(body->owner) ? find_scales(plan, body->owner).is_taken
+                                        : ARENA_NEW(plan->memory, bool, plan->kernel->value_count);
 }
 
 void gpu_load_scales_ahead(gpu_plan *plan)
@@ -93,9 +88,9 @@ void gpu_load_scales_ahead(gpu_plan *plan)
         return;
     }
     IR_WALK (loop, plan->kernel->body) {
-        if (is_loop_of_dots(loop) && ir_contains(loop->regions[0], IR_LOAD)) {
-            search state = find_scales(plan, loop);
-            gpu_expand_stages(plan, loop, &state.leads, find_ranges(plan->kernel));
+        gpu_leads scales = may_have_scales(loop) ? find_scales(plan, loop).leads : (gpu_leads){0};
+        if (scales.count) {
+            gpu_expand_stages(plan, loop, &scales, find_ranges(plan->kernel));
         }
     }
     opt_dead_code(plan->kernel);

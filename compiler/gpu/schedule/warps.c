@@ -238,6 +238,4 @@ void gpu_pack_blocks(gpu_plan *plan)
                              ? 2 * PACKED_WARPS
                              : PACKED_WARPS;
     plan->entry.threads *= plan->entry.packed;
-    plan->entry_registers =
-        plan->entry_registers ? plan->entry_registers : gpu_cap_for_more_blocks(plan);
 }

@@ -100,18 +100,6 @@ bool array_is_exchanged(PyObject *object)
     return exchange_of(array_unviewed(object)) != NULL;
 }
 
-static bool is_span(PyObject *object)
-{
-    return object && (PyObject *)Py_TYPE(object) == native.span_type;
-}
-
-PyObject *array_unviewed(PyObject *object)
-{
-    object = is_span(object) ? PyTuple_GetItem(object, 0) : object;
-    bool is_view = object && (PyObject *)Py_TYPE(object) == native.view_type;
-    return is_view ? PyTuple_GetItem(object, 0) : object;
-}
-
 static bool apply_view(PyObject *view, tile_arg *arg)
 {
     PyObject *name = PyTuple_GetItem(view, 1);
@@ -203,16 +191,15 @@ static bool read_description(const char *name, PyObject *description, tile_arg *
     return true;
 }
 
-static bool read_span(const char *name, PyObject *span, array_notes *notes, tile_arg *arg,
+static bool read_span(const char *name, const span_object *span, array_notes *notes, tile_arg *arg,
                       array_origin *origin)
 {
-    if (!array_read(name, PyTuple_GetItem(span, 0), notes, arg, origin)) {
+    if (!array_read(name, span->array, notes, arg, origin)) {
         return false;
     }
-    int64_t first = PyLong_AsLongLong(PyTuple_GetItem(span, 1));
-    arg->value.unsigned_integer += (uint64_t)first * tile_dtype_size(arg->type);
+    arg->value.unsigned_integer += (uint64_t)span->first * tile_dtype_size(arg->type);
     arg->rank = 1;
-    arg->shape[0] = PyLong_AsLongLong(PyTuple_GetItem(span, 2));
+    arg->shape[0] = span->length;
     arg->strides[0] = 1;
     return true;
 }
@@ -243,8 +230,8 @@ static void note(array_notes *notes, const PyObject *array, const tile_arg *arg,
 bool array_read(const char *name, PyObject *object, array_notes *notes, tile_arg *arg,
                 array_origin *origin)
 {
-    if (is_span(object)) {
-        return read_span(name, object, notes, arg, origin);
+    if (array_is_span(object)) {
+        return read_span(name, (span_object *)object, notes, arg, origin);
     }
     if (recall(notes, object, arg, origin)) {
         return true;

@@ -17,6 +17,7 @@ typedef struct {
     PyObject base;
     PyObject *specs;   // for the tuple of arguments
     PyObject *entries; // by key: the kernel, its guards, more arguments, and the result
+    PyObject *last;    // the latest key and its entry, or NULL
     bool merges; // an array that is given twice has been refused, so each launch looks for one
 } dispatcher_object;
 
@@ -161,17 +162,21 @@ static bool sort_value(sorting *sorted, PyObject *value, PyObject *spec)
     if (!objects_add(&sorted->key, type)) {
         return false;
     }
-    if (PyTuple_Check(value) && type != native.view_type) {
+    // The commonest arguments are spared the questions that ask their types.
+    bool is_tensor = torch_is_tensor(value);
+    bool is_plain = PyLong_CheckExact(value) || PyBool_Check(value) || value == Py_None;
+    if (!is_tensor && !is_plain && PyTuple_Check(value) && type != native.view_type) {
         return sort_items(sorted, value, spec);
     }
-    uint64_t bits = PyLong_Check(spec) ? PyLong_AsUnsignedLongLong(spec) : 0;
-    // The commonest argument is spared the questions that walk its type's bases.
-    bool is_tensor = torch_is_tensor(value);
-    bool is_number = !is_tensor && (PyLong_Check(value) || PyFloat_Check(value));
+    uint64_t bits = PyLong_CheckExact(spec) ? PyLong_AsUnsignedLongLong(spec) : 0;
+    if (value == Py_None || (is_plain && bits == SPEC_CONSTANT)) {
+        return objects_add(&sorted->key, value);
+    }
+    bool is_number = !is_tensor && (is_plain || PyLong_Check(value) || PyFloat_Check(value));
     if (bits & SPEC_POINTERS && is_number && PyLong_Check(value) && !PyBool_Check(value)) {
         return sort_integer(sorted, value, bits);
     }
-    if (bits & SPEC_POINTERS && !is_number && value != Py_None) {
+    if (bits & SPEC_POINTERS && !is_number) {
         return sort_pointer(sorted, value, spec);
     }
     if (bits & SPEC_CONSTANT && PyList_Check(value)) {
@@ -180,10 +185,10 @@ static bool sort_value(sorting *sorted, PyObject *value, PyObject *spec)
         Py_XDECREF(items);
         return added;
     }
-    if (!is_number && !is_tensor && value != Py_None && is_dataclass(type)) {
+    if (!is_number && !is_tensor && is_dataclass(type)) {
         return sort_fields(sorted, value, spec);
     }
-    if (bits & SPEC_CONSTANT || value == Py_None) {
+    if (bits & SPEC_CONSTANT) {
         return key_constant(sorted, value);
     }
     if (!objects_add(&sorted->others, value)) {
@@ -237,13 +242,42 @@ static bool sort_arguments(sorting *sorted, PyObject *args, PyObject *specs)
     return added;
 }
 
+// Most launches are like the last, which is quicker to see than it is to make and hash a key.
+static PyObject *last_entry(const dispatcher_object *self, const object_list *key)
+{
+    PyObject *last = self->last ? PyTuple_GetItem(self->last, 0) : NULL;
+    bool is_same = last && PyTuple_Size(last) == key->count;
+    for (int i = 0; is_same && i < key->count; i++) {
+        PyObject *old = PyTuple_GetItem(last, i);
+        PyObject *own = key->items[i];
+        is_same = old == own || (PyLong_CheckExact(old) && PyLong_CheckExact(own) &&
+                                 PyObject_RichCompareBool(old, own, Py_EQ) == 1);
+    }
+    return is_same ? Py_NewRef(PyTuple_GetItem(self->last, 1)) : NULL;
+}
+
+static void keep_as_last(dispatcher_object *self, PyObject *key, PyObject *entry)
+{
+    PyObject *older = self->last;
+    self->last = PyTuple_Pack(2, key, entry);
+    if (!self->last) {
+        PyErr_Clear();
+    }
+    Py_XDECREF(older);
+}
+
 // Gives a new reference, and fills `sorted->passed`.
 static PyObject *find_entry(dispatcher_object *self, PyObject *args, PyObject *grid,
                             sorting *sorted)
 {
-    PyObject *key =
-        sort_arguments(sorted, args, self->specs) ? objects_as_tuple(&sorted->key) : NULL;
-    PyObject *entry = key ? Py_XNewRef(PyDict_GetItemWithError(self->entries, key)) : NULL;
+    bool is_sorted = sort_arguments(sorted, args, self->specs);
+    PyObject *entry = is_sorted ? last_entry(self, &sorted->key) : NULL;
+    if (entry && entry_holds(entry)) {
+        return entry;
+    }
+    Py_XDECREF(entry);
+    PyObject *key = is_sorted ? objects_as_tuple(&sorted->key) : NULL;
+    entry = key ? Py_XNewRef(PyDict_GetItemWithError(self->entries, key)) : NULL;
     if (!entry || !entry_holds(entry)) {
         // Python has the better message for arguments that cannot be sorted.
         PyObject *type = NULL;
@@ -262,6 +296,9 @@ static PyObject *find_entry(dispatcher_object *self, PyObject *args, PyObject *g
         Py_XDECREF(type);
         Py_XDECREF(value);
         Py_XDECREF(traceback);
+    }
+    if (entry) {
+        keep_as_last(self, key, entry);
     }
     Py_XDECREF(key);
     return entry;
@@ -398,7 +435,15 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
 static int dispatcher_traverse(PyObject *object, visitproc visit, void *arg)
 {
     Py_VISIT(((dispatcher_object *)object)->entries);
+    Py_VISIT(((dispatcher_object *)object)->last);
     Py_VISIT(Py_TYPE(object));
+    return 0;
+}
+
+// A dictionary can break a cycle by itself, but a tuple cannot.
+static int dispatcher_clear(PyObject *object)
+{
+    Py_CLEAR(((dispatcher_object *)object)->last);
     return 0;
 }
 
@@ -409,16 +454,15 @@ static void dispatcher_dealloc(PyObject *object)
     PyObject_GC_UnTrack(object);
     Py_XDECREF(self->specs);
     Py_XDECREF(self->entries);
+    Py_XDECREF(self->last);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
     Py_DECREF(type);
 }
 
 static PyType_Slot dispatcher_slots[] = {
-    {Py_tp_new, (void *)dispatcher_new},
-    {Py_tp_init, (void *)dispatcher_init},
-    {Py_tp_traverse, (void *)dispatcher_traverse},
-    {Py_tp_dealloc, (void *)dispatcher_dealloc},
-    {0},
+    {Py_tp_new, (void *)dispatcher_new},           {Py_tp_init, (void *)dispatcher_init},
+    {Py_tp_traverse, (void *)dispatcher_traverse}, {Py_tp_clear, (void *)dispatcher_clear},
+    {Py_tp_dealloc, (void *)dispatcher_dealloc},   {0},
 };
 
 static PyType_Spec dispatcher_spec = {

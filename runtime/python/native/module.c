@@ -25,7 +25,6 @@ static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *hooks)
         {"translate", &native.translate},
         {"ArgumentError", &native.argument_error},
         {"storage_bounds", &native.storage_bounds},
-        {"Span", &native.span_type},
         {"View", &native.view_type},
     };
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
@@ -60,7 +59,9 @@ static bool fill_module(PyObject *module)
     native.exchanges = PyDict_New();
     native.library_type = PyType_FromSpec(&library_spec);
     native.kernel_type = PyType_FromSpec(&kernel_spec);
+    native.span_type = PyType_FromSpec(&span_spec);
     bool filled = native.exchanges &&
+                  PyModule_AddObjectRef(module, "Span", native.span_type) == 0 &&
                   PyModule_AddObjectRef(module, "Library", native.library_type) == 0 &&
                   PyModule_AddObjectRef(module, "Kernel", native.kernel_type) == 0 &&
                   PyModule_AddFunctions(module, library_functions) == 0 &&

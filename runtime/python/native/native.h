@@ -34,9 +34,9 @@ typedef struct {
     // From tilec._hooks.
     PyObject *allocate, *define_text, *describe, *number, *report, *stream_handle, *argument_error;
     PyObject *exchange_test, *before_launch, *after_launch, *hold_memory, *view_type;
-    PyObject *translate, *merge, *fields_of, *span_type, *storage_bounds, *stream_attribute;
+    PyObject *translate, *merge, *fields_of, *storage_bounds, *stream_attribute;
 
-    PyObject *library_type, *kernel_type;
+    PyObject *library_type, *kernel_type, *span_type;
     PyObject *exchanges; // for each type of array met, the capsule of its exchange API, or None
 } native_state;
 
@@ -142,8 +142,26 @@ typedef struct {
 
 extern PyMethodDef array_functions[];
 
+// `length` neighbours in memory, from the one that is `first` past the array's own first.
+typedef struct {
+    PyObject base;
+    PyObject *array;
+    long long first, length;
+} span_object;
+
+static inline bool array_is_span(PyObject *object)
+{
+    return object && (PyObject *)Py_TYPE(object) == native.span_type;
+}
+
 // The array that a `View` or a `Span` is of. Anything else, NULL too, is given back.
-PyObject *array_unviewed(PyObject *object);
+static inline PyObject *array_unviewed(PyObject *object)
+{
+    object = array_is_span(object) ? ((span_object *)object)->array : object;
+    bool is_view = object && (PyObject *)Py_TYPE(object) == native.view_type;
+    return is_view ? PyTuple_GetItem(object, 0) : object;
+}
+
 // Whether array_read usually needs no Python for an object of this type.
 bool array_is_exchanged(PyObject *object);
 // `notes` may be NULL.
@@ -226,6 +244,7 @@ bool dispatch_install(PyObject *module);
 
 // ---- spans.c ----
 
+extern PyType_Spec span_spec;
 extern PyMethodDef span_functions[];
 
 // Adds to `passed` a `Span` for each storage, and then each pointer's offset in its span unless

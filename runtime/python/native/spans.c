@@ -3,6 +3,8 @@
 // may meet.
 #include "runtime/python/native/native.h"
 
+#include <structmember.h>
+
 typedef struct {
     PyObject *array;
     tile_dtype type;
@@ -65,8 +67,9 @@ static PyObject *make_span(pointer *all, int count, int index, int number, int64
     int64_t own_first = own->own_first;
     int64_t own_end = own->own_end;
     bool is_mixed = false;
+    all[index].span = number;
     for (int i = 0; i < count; i++) {
-        if (i != index && !share_storage(own, &all[i])) {
+        if (i == index || !share_storage(own, &all[i])) {
             continue;
         }
         int64_t distance = all[i].address - own->address;
@@ -84,18 +87,13 @@ static PyObject *make_span(pointer *all, int count, int index, int number, int64
     first = is_mixed ? own_first : first;
     end = is_mixed ? own_end : end;
     *start = address_at(own, first);
-    PyObject *span = PyType_GenericAlloc((PyTypeObject *)native.span_type, 3);
-    PyObject *items[] = {Py_NewRef(own->array), PyLong_FromLongLong(first),
-                         PyLong_FromLongLong(end - first)};
-    for (int i = 0; i < 3; i++) {
-        if (span && items[i]) {
-            PyTuple_SetItem(span, i, items[i]);
-        } else {
-            Py_XDECREF(items[i]);
-            Py_CLEAR(span);
-        }
+    span_object *span = PyObject_New(span_object, (PyTypeObject *)native.span_type);
+    if (span) {
+        span->array = Py_NewRef(own->array);
+        span->first = first;
+        span->length = end - first;
     }
-    return span;
+    return (PyObject *)span;
 }
 
 bool spans_make(const object_list *arrays, array_notes *notes, object_list *passed,
@@ -116,10 +114,10 @@ bool spans_make(const object_list *arrays, array_notes *notes, object_list *pass
         }
     }
     for (int i = 0; made && i < count; i++) {
-        int64_t offset = (all[i].address - starts[all[i].span]) / all[i].size;
-        long place = ((((long)all[i].span * 2) + (offset != 0)) * 256) + all[i].type;
+        int64_t bytes = all[i].address - starts[all[i].span];
+        long place = ((((long)all[i].span * 2) + (bytes != 0)) * 256) + all[i].type;
         made = objects_take(places, PyLong_FromLong(place)) &&
-               (!offset || objects_take(passed, PyLong_FromLongLong(offset)));
+               (!bytes || objects_take(passed, PyLong_FromLongLong(bytes / all[i].size)));
     }
     PyMem_Free(all);
     return made;
@@ -145,4 +143,31 @@ static PyObject *make_spans(PyObject *Py_UNUSED(module), PyObject *pointers)
 PyMethodDef span_functions[] = {
     {"make_spans", make_spans, METH_O, NULL},
     {0},
+};
+
+static void span_dealloc(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    Py_DECREF(((span_object *)object)->array);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static PyMemberDef span_members[] = {
+    {"array", T_OBJECT_EX, offsetof(span_object, array), READONLY, NULL},
+    {"length", T_LONGLONG, offsetof(span_object, length), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot span_slots[] = {
+    {Py_tp_members, span_members},
+    {Py_tp_dealloc, (void *)span_dealloc},
+    {0},
+};
+
+PyType_Spec span_spec = {
+    .name = "tilec._native.Span",
+    .basicsize = sizeof(span_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = span_slots,
 };

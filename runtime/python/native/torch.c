@@ -108,23 +108,33 @@ bool torch_is_tensor(PyObject *object)
     return type && (type == torch.tensor_type || type == torch.parameter_type);
 }
 
-static bool fits_storage(const torch_tensor *tensor, const tile_arg *arg)
+bool torch_storage(PyObject *object, const tile_arg *arg, int64_t *first, int64_t *end)
 {
     int64_t bytes = 0;
-    int64_t first = 0;
-    if (array_is_empty(arg)) {
-        return true;
-    }
-    if (torch.storage_size(tensor, &bytes) != 0 || torch.storage_offset(tensor, &first) != 0) {
+    int64_t offset = 0;
+    if (!torch_is_tensor(object) || torch.storage_size(unwrap(object), &bytes) ||
+        torch.storage_offset(unwrap(object), &offset)) {
         return false;
     }
-    int64_t last = first;
+    int64_t last = offset;
     for (int axis = 0; axis < arg->rank; axis++) {
         last += (arg->shape[axis] - 1) * arg->strides[axis];
     }
     int64_t size = (int64_t)tile_dtype_size(arg->type);
-    bool has_address = (uintptr_t)arg->value.data != (uintptr_t)(first * size);
-    return has_address && (last + 1) * size <= bytes;
+    bool has_address = (uintptr_t)arg->value.data != (uintptr_t)(offset * size);
+    if (!has_address || (last + 1) * size > bytes) {
+        return false;
+    }
+    *first = -offset;
+    *end = (bytes >> __builtin_ctzll((uint64_t)size)) - offset;
+    return true;
+}
+
+static bool fits_storage(PyObject *tensor, const tile_arg *arg)
+{
+    int64_t unused = 0;
+    return array_is_span(tensor) || array_is_empty(arg) ||
+           torch_storage(tensor, arg, &unused, &unused);
 }
 
 static bool may_be_watched(void)
@@ -166,20 +176,6 @@ PyObject *torch_allocate(const kernel_call *call, const tile_arg *result)
     return tensor;
 }
 
-bool torch_storage(PyObject *object, const tile_arg *arg, int64_t *first, int64_t *end)
-{
-    int64_t bytes = 0;
-    int64_t offset = 0;
-    if (!torch_is_tensor(object) || !fits_storage(unwrap(object), arg) ||
-        torch.storage_size(unwrap(object), &bytes) ||
-        torch.storage_offset(unwrap(object), &offset)) {
-        return false;
-    }
-    *first = -offset;
-    *end = (bytes / (int64_t)tile_dtype_size(arg->type)) - offset;
-    return true;
-}
-
 static bool is_unusual(PyObject *value, const tile_arg *arg, bool minds_gradients)
 {
     for (int64_t i = 0; arg->kind == TILE_ARG_LIST && i < arg->shape[0]; i++) {
@@ -188,9 +184,8 @@ static bool is_unusual(PyObject *value, const tile_arg *arg, bool minds_gradient
         }
     }
     const torch_tensor *tensor = torch_is_tensor(value) ? unwrap(value) : NULL;
-    bool is_span = value && (PyObject *)Py_TYPE(value) == native.span_type; // which fits
     return tensor &&
-           (torch.is_neg(tensor) || !(is_span || fits_storage(tensor, arg)) ||
+           (torch.is_neg(tensor) || !fits_storage(value, arg) ||
             (minds_gradients && torch.requires_grad(tensor->impl) && torch.is_grad_enabled()));
 }
 

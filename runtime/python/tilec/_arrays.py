@@ -26,14 +26,6 @@ class View(NamedTuple):
     dtype: str
 
 
-class Span(NamedTuple):
-    """`length` neighbours in memory, from the one that is `first` past the array's own first."""
-
-    array: Any
-    first: int
-    length: int
-
-
 def view(array: Any, dtype: object) -> View:
     """Marks an array as holding `dtype`, which has the size of its own type. Nothing is copied.
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tilec._arrays import Description, Span, View
+from tilec._arrays import Description, View
 from tilec._device import stream_handle
 from tilec._dtypes import DTYPES, dtype_of
 from tilec._errors import (
@@ -25,7 +25,6 @@ from tilec._launches import after_launch, before_launch, hold_memory, unviewed
 
 __all__ = [
     "ArgumentError",
-    "Span",
     "View",
     "after_launch",
     "allocate",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tilec import _native
-from tilec._arrays import Span, View
+from tilec._arrays import View
 from tilec._device import DeviceArray
 
 WRITTEN = ("mut", "result")
@@ -22,7 +22,7 @@ class Argument(NamedTuple):
 
 
 def unviewed(value: Any) -> Any:
-    return unviewed(value.array) if isinstance(value, View | Span) else value
+    return unviewed(value.array) if isinstance(value, View | _native.Span) else value
 
 
 def arguments_of(kernel: Any, values: Sequence[Any]) -> list[Argument]:

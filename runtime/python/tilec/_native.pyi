@@ -45,6 +45,10 @@ class Kernel:
     ) -> Any: ...
     def _explain(self, args: _Args, kwargs: _Kwargs, then: Kernel | None, /) -> tuple[Any, ...]: ...
 
+class Span:
+    array: Any
+    length: int
+
 class Dispatcher:
     def __init__(self, specs: _Args, /) -> None: ...
 

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tilec import _hooks, _native
-from tilec._arrays import Span
 from tilec._kernel import Kernel
 
 # Takes a kernel, its arguments and its grid.
@@ -19,7 +18,7 @@ Compile = Callable[[Kernel, list[Any], Any], None]
 def is_on_gpu(passed: list[Any]) -> bool:
     """Of a Tile kernel's arguments."""
     items = (item for each in passed for item in (each if isinstance(each, list) else [each]))
-    arrays = (each.array if isinstance(each, Span) else each for each in items)
+    arrays = (each.array if isinstance(each, _native.Span) else each for each in items)
     first = next((each for each in arrays if not isinstance(each, numbers.Number)), None)
     return first is not None and _hooks.describe("", first).device != _native.HOST
 

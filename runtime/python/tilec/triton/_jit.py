@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, ClassVar, NoReturn
 
 from tilec import _hooks, _native
-from tilec._arrays import ArraySpec, Span, all_memory
+from tilec._arrays import ArraySpec, all_memory
 from tilec._dtypes import dtype_of
 from tilec._errors import ArgumentError
 from tilec._frontend.ahead import Compile, is_on_gpu
@@ -59,7 +59,7 @@ class KernelInterface:
         if getattr(self.run, "__func__", None) is PLAIN_RUN:
             kernel: Any = self
             if not kernel.pre_run_hooks:
-                return functools.partial(kernel._start, kernel, grid)
+                return types.MethodType(kernel._start, (kernel, grid))
         return functools.partial(self.run, grid=grid, warmup=False)
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
@@ -95,7 +95,7 @@ class CompiledKernel:
         self.owner, self.source, self.name, self.grid = owner, source, owner.__name__, grid
         self.passed = [
             ArraySpec((each.length,), _hooks.describe("", each.array).dtype.name)
-            if isinstance(each, Span)
+            if isinstance(each, _native.Span)
             else each
             for each in passed
         ]
@@ -142,7 +142,8 @@ class CompiledKernel:
 BIND = "def made({names}**options_): return ({names}), options_"
 # What `run` does for a plain launch, without its several dictionaries of keywords.
 START = """
-def made(kernel_, grid_, /, {names}**options_):
+def made(bound_, /, {names}{hints}**options_):
+    kernel_, grid_ = bound_
     debug_ = kernel_._debug_for(options_) if options_ else kernel_.debug
     if callable_(grid_):
         grid_ = grid_({{{pairs}}})
@@ -155,7 +156,10 @@ def with_parameters(
 ) -> Callable[..., Any]:
     scope: dict[str, Any] = {"callable_": callable, "launch_": _native.launch}
     pairs = ", ".join(f"{name!r}: {name}" for name in names)
-    exec(text.format(names="".join(f"{name}, " for name in names), pairs=pairs), scope)
+    usual = [f"{name}=None, " for name in ("num_warps", "num_stages") if name not in names]
+    hints = "".join(["*, ", *usual]) if usual else ""
+    listed = "".join(f"{name}, " for name in names)
+    exec(text.format(names=listed, pairs=pairs, hints=hints), scope)
     made = scope["made"]
     made.__defaults__, made.__qualname__ = function.__defaults__, function.__qualname__
     made._torchdynamo_disable = True

@@ -27,6 +27,10 @@ CASES = [
     ("t + t.reshape((2, 8))", "Type", "(4, 4) and (2, 8) do not broadcast"),
     ("t[0]", "Type", "`ct.extract` takes a part"),
     ("x[0]", "Type", "read it with `ct.load`"),
+    ("y = x == x.slice(0, 0, n)", "Type", "2 axes cannot be compared"),
+    ("y = (x, 1) != (0, 1)", "Type", "2 axes cannot be compared"),
+    ("y = x.tiled_view((4, 4)) in (t,)", "Type", "cannot be compared"),
+    ("ct.print(f'{x.shape:10}')", "Type", "the format '10' cannot show a tuple"),
     ("t[0] = 1", "Type", "cannot be assigned"),
     ("t & t", "Type", "`&` takes integers, not float32"),
     ("y = 1 if t > 0 else 2", "Type", "for each element, use"),
@@ -179,6 +183,23 @@ def test_bad_launches(target):
     with pytest.raises(ct.TileUnsupportedFeatureError, match="compilation.export_kernel"):
         ct.compilation.export_kernel(kernel)
     assert not hasattr(ct.compilation, "other")  # pickle asks every module for names
+
+
+@on_host
+def test_what_would_be_lost_without_a_word_is_refused(target):
+    @dataclasses.dataclass
+    class Counter:
+        count: int
+
+    def changing():
+        ct.static_eval(Counter(1))  # here
+
+    def typed(size: ct.Constant[ct.ScalarInt64]):
+        pass
+
+    assert "must be a `@dataclass(frozen=True)`" in str(refusal(changing))
+    with pytest.raises(tilec.ArgumentError, match=r"write `ct.int64\(size\)`"):
+        run(target, typed, 4)
 
 
 @on_host

@@ -190,6 +190,23 @@ def test_printing(target):
     assert output.getvalue() == f" 1.50|3   |0xff|{2**32 - 3}%\n[0.0, 1.0];(3, 'a');Point(x=1)!"
 
 
+@on_host
+def test_text_is_formatted_as_python_does(target):
+    @dataclasses.dataclass(frozen=True)
+    class Price:
+        cents: object
+
+        def __format__(self, spec):
+            return f"{self.cents}{spec}"
+
+    def kernel(n):
+        ct.print(f"{Price(n):c} {Price(n)!s}", (f"it's {n}",))
+
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        run(target, kernel, 3)
+    assert output.getvalue() == '3c Price(cents=3) ("it\'s 3",)\n'
+
+
 def product(a, b, c, size):
     i, j = ct.bid(0), ct.bid(1)
     total = ct.zeros((size, size), ct.float32)

@@ -16,12 +16,12 @@ from tilec._frontend.contexts import ContextManager
 from tilec._frontend.dependencies import MISSING, is_manager
 from tilec._frontend.dtypes import ElementType
 from tilec._frontend.errors import TileRecursionError, TileSyntaxError, TileTypeError
-from tilec._frontend.expressions import apply, attribute_of, check_record, is_generated, method
+from tilec._frontend.expressions import apply, attribute_of, is_generated, method
 from tilec._frontend.frames import Frame, Path
 from tilec._frontend.functions import Closure, Scope, defaults_by_name, definition_of
 from tilec._frontend.joins import Join
 from tilec._frontend.program import CAPTURES, FUNCTION_NAME, Block, Effect, Node, builder, serials
-from tilec._frontend.values import Value, describe, make_record
+from tilec._frontend.values import Value, check_record, describe, make_record
 
 if TYPE_CHECKING:
     from tilec._frontend.evaluator import Evaluator

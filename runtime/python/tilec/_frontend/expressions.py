@@ -14,7 +14,15 @@ from tilec._frontend.dependencies import MISSING
 from tilec._frontend.dtypes import ElementType, Number
 from tilec._frontend.errors import TileSyntaxError, TileTypeError, TileValueError
 from tilec._frontend.functions import Closure, Definition, defaults_by_name
-from tilec._frontend.values import Compound, TileValue, Undefined, Value, describe, is_record
+from tilec._frontend.values import (
+    Compound,
+    TileValue,
+    Undefined,
+    Value,
+    check_record,
+    describe,
+    is_record,
+)
 
 if TYPE_CHECKING:
     from tilec._frontend.evaluator import Evaluator
@@ -61,14 +69,6 @@ def usable(value: Any, name: str) -> Any:
         )
         raise TileTypeError(f"{name} is {describe(value)}, which cannot be a constant: {hint}")
     return value
-
-
-def check_record(record_type: Any) -> None:
-    if (
-        "__dataclass_params__" not in vars(record_type)
-        or not record_type.__dataclass_params__.frozen
-    ):
-        raise TileTypeError(f"`{record_type.__name__}` must be a `@dataclass(frozen=True)` here")
 
 
 def name(evaluator: Evaluator, node: ast.Name) -> Any:
@@ -176,6 +176,11 @@ def apply(evaluator: Evaluator, name: str, *operands: Any) -> Any:
     if name in ("eq", "ne") and any(isinstance(each, tuple) for each in operands):
         equal = tuples_equal(evaluator, *operands)
         return equal if name == "eq" else branches.negation(evaluator, equal)
+    if name in ("eq", "ne") and all(each is not None for each in operands):
+        # Python would compare the objects, but two of them may stand for one array.
+        for each in operands:
+            if isinstance(each, Value | Compound) and type(each).__eq__ is object.__eq__:
+                raise TileTypeError(f"{describe(each)} cannot be compared")
     return getattr(operator, f"__{name}__")(*operands)
 
 
@@ -331,6 +336,8 @@ def formatted(evaluator: Evaluator, node: ast.FormattedValue) -> Any:
     value = evaluator.value(node.value)
     spec = evaluator.value(node.format_spec) if node.format_spec else ""
     evaluator.at(node)
+    if node.conversion < 0 and (own := method(evaluator, value, "__format__")) is not MISSING:
+        return evaluator.call(own, [spec])
     return text.show(evaluator, value, spec, is_repr=node.conversion in map(ord, "ra"))
 
 

@@ -25,7 +25,9 @@ from tilec._frontend.values import (
     TileValue,
     Undefined,
     Value,
+    check_record,
     describe,
+    is_record,
     put_together,
     take_apart,
 )
@@ -127,6 +129,8 @@ def raised(error: object) -> StaticException:
 def taken_in(evaluator: Evaluator, value: Any) -> Any:
     if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
         return tuple(taken_in(evaluator, item) for item in value)
+    if is_record(value):
+        check_record(type(value))  # each expression gets a copy, and a change would be lost
     return evaluator.dependencies.adopt(value)
 
 

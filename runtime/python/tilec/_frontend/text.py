@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tilec._frontend import program
 from tilec._frontend.dependencies import MISSING
 from tilec._frontend.errors import TileTypeError
-from tilec._frontend.values import Compound, TileValue, Value, describe, is_record
+from tilec._frontend.values import Compound, TileValue, Value, describe, is_record, take_apart
 
 if TYPE_CHECKING:
     from tilec._frontend.evaluator import Evaluator
@@ -68,11 +68,13 @@ def show(evaluator: Evaluator, value: Any, spec: Any = "", is_repr: bool = False
         raise TileTypeError("a format must be known at compile time")
     if isinstance(value, TileValue):
         return number(value, spec)
+    if spec and take_apart(value):
+        raise TileTypeError(f"the format {spec!r} cannot show {describe(value)}")
     for name in ("__repr__",) if is_repr else ("__str__", "__repr__"):
         if (own := method(evaluator, value, name)) is not MISSING:
             return joined([evaluator.call(own, [])])
     if isinstance(value, Text):
-        return joined(["'", value, "'"]) if is_repr else value
+        return Text(repr(value.form), value.values) if is_repr else value
     if isinstance(value, tuple):
         items = joined([show(evaluator, item, is_repr=True) for item in value], ", ")
         return joined(["(", items, ",)" if len(value) == 1 else ")"])

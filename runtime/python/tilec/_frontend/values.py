@@ -223,6 +223,14 @@ def is_record(value: object) -> bool:
     return dataclasses.is_dataclass(type(value)) and not type(value).__module__.startswith("tilec.")
 
 
+def check_record(record_type: Any) -> None:
+    if (
+        "__dataclass_params__" not in vars(record_type)
+        or not record_type.__dataclass_params__.frozen
+    ):
+        raise TileTypeError(f"`{record_type.__name__}` must be a `@dataclass(frozen=True)` here")
+
+
 def take_apart(value: Any) -> tuple[object, Sequence[Any]] | None:
     """For a value that holds others: what two must share to be merged, and those others."""
     if isinstance(value, tuple):

@@ -15,15 +15,15 @@ from tilec._frontend.arguments import ArrayArgument, ScalarArgument, Signature, 
 from tilec._frontend.dependencies import Dependencies
 from tilec._frontend.dtypes import Number
 from tilec._frontend.errors import TileError, TileInternalError
-from tilec._frontend.expressions import check_record, usable
+from tilec._frontend.expressions import usable
 from tilec._frontend.launcher import Launcher
-from tilec._frontend.values import is_record, put_together, take_apart
+from tilec._frontend.values import check_record, is_record, put_together, take_apart
 from tilec._inspection import Block, Inspection
 from tilec.cutile._annotations import Role, roles_of
 from tilec.cutile._arrays import Array, ArrayList
 from tilec.cutile._language import CuTile
 from tilec.cutile._tile import Tile
-from tilec.cutile._types import BY_TILE_NAME, DType, foreign_type, natural_type
+from tilec.cutile._types import BY_TILE_NAME, DType, foreign_type, int32, natural_type
 
 T = TypeVar("T")
 
@@ -138,6 +138,11 @@ def describe(name: str, value: Any, role: Role, passed: list[Any]) -> Any:
         and not hasattr(value, "__len__")
         and hasattr(value, "item")
     )
+    if role.is_constant and role.integer_type is not int32:
+        raise ArgumentError(
+            f"{name}: a constant cannot be annotated as {role.integer_type};"
+            f" write `ct.{role.integer_type}({name})` in the kernel"
+        )
     if role.is_constant or value is None:
         value = value.item() if is_numpy_scalar and not isinstance(value, type) else value
         return usable(Dependencies(kernel._language).adopt(value), f"`{name}`")

@@ -1,81 +1,77 @@
-// Ranks the choices that a kernel can be planned with, and takes the best that works.
+// Sets the choices that a kernel is planned with.
 //
-// Most kernels are planned once: their passes ask resources.c before they spend, and take what
-// there is room for. But only a finished plan shows all the buffers that its layouts need. Where
-// those overflow shared memory, or a hint leads to a refusal, the next rank is tried.
+// Passes ask resources.h before they spend, and bend a hint where they read it, so one plan is
+// enough for nearly every kernel. But which tiles must pass through shared memory to change their
+// layout shows only once rings and staging have been granted, since those shape the layouts. If
+// such buffers overflow it, the kernel is planned again with less.
 #include "compiler/gpu/passes.h"
 
-typedef struct {
-    bool keeps_hints;
-    gpu_choices allowed;
-    const char *lost; // for `--stats`
-} rank;
-
-#define EVERYTHING {.cluster = true, .staging = true, .rings = true, .padding = true}, NULL
-#define NO_STAGING {.rings = true, .padding = true}, "staging for faster accesses"
-#define NO_RINGS {.staging = true, .padding = true}, "pipelining"
-#define NEITHER {.padding = true}, "staging or pipelining"
-#define NO_PADDING {0}, "staging, pipelining or tensor cores"
-
-// Hints give way before tensor cores do. Every rank is also here without them, so a hint cannot
-// make a kernel fail.
-static const rank ranks[] = {
-    {true, EVERYTHING},  {true, NO_STAGING},  {true, NO_RINGS},  {true, NEITHER},  //
-    {false, EVERYTHING}, {false, NO_STAGING}, {false, NO_RINGS}, {false, NEITHER}, //
-    {true, NO_PADDING},  {false, NO_PADDING},
-};
-
-static gpu_choices choices_of(const rank *row, const ir_kernel *kernel,
-                              const backend_options *options)
+static gpu_choices all_choices(const backend_options *options, int warps, int stages)
 {
     const gpu_target *target = options->target;
-    gpu_choices choices = row->allowed;
-    choices.warps = row->keeps_hints ? kernel->warps_hint : 0;
-    choices.stages = row->keeps_hints ? kernel->stages_hint : 0;
-    choices.rings &= !options->for_size;
-    choices.roles = choices.rings && target->has_tma && target->has_transactions;
-    return choices;
+    bool rings = !options->for_size;
+    return (gpu_choices){.warps = warps,
+                         .stages = stages,
+                         .cluster = true,
+                         .staging = true,
+                         .rings = rings,
+                         .roles = rings && target->has_tma && target->has_transactions,
+                         .padding = true};
 }
 
-// `refused` holds the latest plans that failed without the hints and with them, or NULL.
-static void explain(gpu_plan *plan, const rank *row, const gpu_plan *const refused[2])
+// Takes the next thing out of the choices, and names all that is then lost. NULL if none is left.
+static const char *give_up(gpu_choices *choices)
 {
-    const gpu_plan *better = refused[row->keeps_hints];
-    if (better) {
-        gpu_fall_short(plan, better->refusal.span,
+    if (choices->staging) {
+        choices->staging = choices->cluster = false;
+        return "staging for faster accesses";
+    }
+    if (choices->rings) {
+        choices->rings = choices->roles = false;
+        return "staging or pipelining";
+    }
+    // A hint gives way before tensor cores do.
+    if (choices->padding && !choices->warps) {
+        choices->padding = false;
+        return "staging, pipelining or tensor cores";
+    }
+    return NULL;
+}
+
+static gpu_plan *plan_to_fit(const ir_kernel *kernel, const backend_options *options,
+                             gpu_choices choices)
+{
+    gpu_plan *plan = gpu_plan_with(kernel, options, choices);
+    for (const char *lost = NULL; plan->refusal.lacks_shared && (lost = give_up(&choices));) {
+        const gpu_plan *refused = plan;
+        plan = gpu_plan_with(kernel, options, choices);
+        gpu_fall_short(plan, refused->refusal.span,
                        "there is no room for %s: %s; use smaller tiles, or fewer (each copy that "
                        "`@unroll` makes takes room)",
-                       better->entry.cluster > plan->entry.cluster ? "a cluster" : row->lost,
-                       better->refusal.message);
+                       refused->entry.cluster > plan->entry.cluster ? "a cluster" : lost,
+                       refused->refusal.message);
     }
-    if (!row->keeps_hints && refused[true]) {
-        gpu_fall_short(plan, refused[true]->refusal.span, "the hints are left out: with them, %s",
-                       refused[true]->refusal.message);
-    }
-    gpu_find_shortfalls(plan);
+    return plan;
 }
 
 gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *options)
 {
-    bool has_hints = kernel->warps_hint > 0 || kernel->stages_hint > 0;
     int errors = kernel->context->error_count;
-    const gpu_plan *refused[2] = {NULL, NULL};
-    for (const rank *row = ranks; row < ranks + sizeof ranks / sizeof *ranks; row++) {
-        // Lower ranks save only shared memory.
-        const gpu_plan *better = refused[row->keeps_hints];
-        if ((row->keeps_hints && !has_hints) || (better && !better->refusal.lacks_shared)) {
-            continue;
-        }
-        gpu_plan *plan = gpu_plan_with(kernel, options, choices_of(row, kernel, options));
-        if (kernel->context->error_count > errors) {
-            return NULL;
-        }
-        if (!plan->refusal.message) {
-            explain(plan, row, refused);
-            return plan;
-        }
-        refused[row->keeps_hints] = plan;
+    gpu_plan *plan =
+        plan_to_fit(kernel, options, all_choices(options, kernel->warps_hint, kernel->stages_hint));
+    // Other warps have other layouts, so only this can promise that no hint makes a kernel fail.
+    if (plan->refusal.message && plan->choices.warps) {
+        gpu_refusal hinted = plan->refusal;
+        plan = plan_to_fit(kernel, options, all_choices(options, 0, 0));
+        gpu_fall_short(plan, hinted.span, "the hints are left out: with them, %s", hinted.message);
     }
-    gpu_report_refusal(kernel->context, &refused[false]->refusal);
-    return NULL;
+    if (kernel->context->error_count > errors) {
+        return NULL;
+    }
+    if (plan->refusal.message) {
+        gpu_report_refusal(kernel->context, &plan->refusal);
+        return NULL;
+    }
+    gpu_find_shortfalls(plan);
+    return plan;
 }

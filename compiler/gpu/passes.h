@@ -24,6 +24,8 @@ void gpu_prepare_dots(gpu_plan *plan);
 bool gpu_choose_warps(gpu_plan *plan);
 void gpu_split_picks(gpu_plan *plan);
 bool gpu_check_expanded_size(gpu_plan *plan);
+// Whether that would refuse the kernel on this many threads.
+bool gpu_is_too_long(const ir_kernel *kernel, int threads);
 void gpu_realign_loads(gpu_plan *plan);
 void gpu_guard_masks(gpu_plan *plan);
 void gpu_plan_dots(gpu_plan *plan);
@@ -105,18 +107,22 @@ void gpu_fold_roundings(gpu_plan *plan);
 bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in);
 
 // fetch.c: a load that could go straight into shared memory.
-typedef struct {
+typedef struct gpu_fetch {
     ir_inst *load;
     const ir_inst *first_dot; // that reads it as it is, or NULL
     shared_format format;
     bool is_narrow;       // a vector that cp.async brings a word at a time
+    bool is_skewed;       // cp.async is to bring whole chunks of its ragged rows
     bool needs_zeros;     // beyond the tile, along a dot's K
     bool needs_rewriting; // for a dot that cannot read this format
 } gpu_fetch;
 
 bool gpu_is_fetchable(const ir_inst *inst, int rank);
-// A table by the id of each load's result, with NULL for the loads that should stay.
-gpu_fetch **gpu_find_fetches(gpu_plan *plan);
+// A table by the id of each load's result, with NULL for the loads that should stay. The `extras`
+// take more shared memory: the other loads of a loop of dots, and skewed rows.
+gpu_fetch **gpu_find_fetches(gpu_plan *plan, bool extras);
+// Of its buffer.
+int gpu_fetch_bytes(const gpu_fetch *fetch);
 // For a load that feeds no dot. NULL if cp.async would not move it well.
 gpu_fetch *gpu_fetch_for_stream(const gpu_plan *plan, ir_inst *load);
 // Gives the fetches that are in no ring buffers of their own, and lets dots read all directly.

@@ -161,7 +161,8 @@ typedef enum {
     ORDER_PAIRS  // for blocks of unequal length: the first along axis 0 with the last
 } block_order;
 
-// What a plan may use. choices.c sets it from the target and the hints, and the passes obey it.
+// What a plan may use. choices.c sets it from the target and the hints. The passes obey it, and
+// within it spend what there is room for.
 typedef struct {
     int warps;    // wanted, or 0 to go by the tiles
     int stages;   // the most for a loop's ring, or 0 to go by shared memory

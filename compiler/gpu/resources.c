@@ -1,4 +1,5 @@
-// The registers that tiles take are estimated from their live ranges, before they have layouts.
+// The model of registers. Those that tiles take are estimated from their live ranges, before they
+// have layouts.
 #include "compiler/gpu/passes.h"
 
 // What a consumer needs besides its tiles: to be at ease, and at the least.
@@ -314,60 +315,4 @@ int gpu_shared_for_streams(const gpu_plan *plan)
     int64_t share = target->shared_bytes * registers / target->registers;
     int most = target->shared_bytes / 4 * (2 * registers > target->registers ? 3 : 2);
     return plan->choices.stages || share > most ? most : (int)share;
-}
-
-bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile)
-{
-    // Every block of a cluster would get a copy, written by all the others.
-    if (plan->entry.cluster > 1 || !plan->choices.staging) {
-        return ir_element_count(tile) <= plan->space.count;
-    }
-    return 4 * words_of(tile) <= plan->options->target->shared_bytes;
-}
-
-// A right operand that a loop computes passes through two buffers in turn.
-static int computed_operand_bytes(const gpu_plan *plan)
-{
-    int64_t words = 0;
-    IR_WALK (inst, plan->kernel->body) {
-        if (inst->op == IR_DOT && gpu_is_in_loop(inst) && !gpu_buffer_of(inst->operands[1])) {
-            int64_t own = words_of(&inst->operands[1]->type);
-            words = own > words ? own : words;
-        }
-    }
-    return (int)(2 * words * 4);
-}
-
-// Only a producer's lone ring is weighed against staging. The rings of consumers end with their
-// loops, and some of several rings may themselves be staging.
-static bool costs_a_stage(const gpu_plan *plan, int bytes)
-{
-    if (!plan->producer || plan->ring_count != 1) {
-        return false;
-    }
-    const gpu_ring *ring = plan->rings[0];
-    int needed = !ring->in_loop || plan->choices.stages == 1 ? 1
-                 : plan->choices.stages                      ? 2
-                                                             : ENOUGH_STAGES;
-    int room = plan->options->target->shared_bytes - computed_operand_bytes(plan);
-    int slot = ring->slot_bytes + 2 * MBARRIER_BYTES;
-    int left = (room - bytes) / slot;
-    return left < needed && left < room / slot;
-}
-
-bool gpu_can_stage(gpu_plan *plan, const ir_inst *access, int bytes)
-{
-    if (!plan->choices.staging) {
-        return false;
-    }
-    bytes += plan->staging ? plan->staging->bytes : 0;
-    bool fits = bytes <= plan->options->target->shared_bytes;
-    if (fits && !costs_a_stage(plan, bytes)) {
-        return true;
-    }
-    gpu_fall_short(
-        plan, access->span, "the %s of %s is not staged in shared memory, %s; use smaller tiles",
-        ir_op_table[access->op].name, plan->kernel->signature->params[access->access->param].name,
-        fits ? "where the loop needs the room for a stage" : "which is too small");
-    return false;
 }

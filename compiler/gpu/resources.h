@@ -5,6 +5,8 @@
 
 #include "compiler/gpu/plan.h"
 
+struct gpu_fetch;
+
 // How many 32-bit words of tiles each thread can hold, for each purpose. A thread has at most 255
 // registers, and also needs some for addresses, counters and temporaries.
 typedef enum {
@@ -52,10 +54,18 @@ bool gpu_pairs_light_blocks(const gpu_plan *plan);
 int gpu_shared_for_two_blocks(const gpu_plan *plan);
 // What the ring of a loop without dots may take.
 int gpu_shared_for_streams(const gpu_plan *plan);
+
+// memory/room.c
+// Whether these loads, all within `scope`, can have rings, with this many stages for those in
+// loops, unless the hint is 1.
+bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope,
+                            struct gpu_fetch *const *fetches, int count, int stages);
+// Whether this many more bytes fit while a region runs, with a second stage for the rings of loops.
+bool gpu_has_room_for(const gpu_plan *plan, const ir_region *region, int bytes);
 // Whether a tile should be copied whole to shared memory, if just a few elements are wanted of it.
 bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile);
-// Whether an access may pass through a buffer of this size, only to go faster. If the buffer does
-// not fit, or would cost a ring a stage that it needs, this records the shortfall.
-bool gpu_can_stage(gpu_plan *plan, const ir_inst *access, int bytes);
+// Whether an access may pass through a buffer of this size, only to go faster. It `lasts` for the
+// whole kernel, or takes turns with others. If not, this records the shortfall.
+bool gpu_can_stage(gpu_plan *plan, const ir_inst *access, int bytes, bool lasts);
 
 #endif

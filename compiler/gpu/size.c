@@ -37,6 +37,11 @@ bool gpu_check_size(const ir_kernel *kernel)
     return !refusal.message;
 }
 
+bool gpu_is_too_long(const ir_kernel *kernel, int threads)
+{
+    return size_refusal(kernel, threads).message != NULL;
+}
+
 bool gpu_check_expanded_size(gpu_plan *plan)
 {
     plan->refusal = size_refusal(plan->kernel, plan->space.count);

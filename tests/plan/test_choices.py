@@ -79,7 +79,16 @@ def test_a_kernel_that_fails_anyway_gets_the_error_that_it_would_without_hints(t
 @pytest.mark.parametrize(
     "source, options, wanted",
     [
-        (product(384, 16, 192), "-Dwarps=16", "4: the hints are left out: .* 73728 elements"),
+        (product(384, 16, 192), "-Dwarps=16", "1: the hint warps=16 .* takes 12: wgmma takes"),
+        (product(128, 256, 128), "--arch sm_80", "3: the loop is not pipelined: .* two stages"),
+        (product(384, 16, 256, "f8e4m3"), "-Dwarps=1", "4: the hints are left out: .* shared mem"),
+        (
+            product(64, 256, 96, "f32")
+            .replace("acc);", "acc[1:, :]);")
+            .replace("(load(a", "(2 * load(a"),
+            "",
+            r"\d: there is no room for staging .*: the tiles need at least",
+        ),
         (product(64, 64, 32), "-Dwarps=16", "1: the hint warps=16 .* takes 8: wgmma takes"),
         (product(128, 128, 128), "-Dstages=5", r"\d: the hint stages=5 gives way to 3: no more"),
         (product(128, 128, 192), "", r"\d: the loop may wait .* just 2 of its stages"),
@@ -101,6 +110,14 @@ def test_a_shortfall_is_told_once_with_its_line(source, options, wanted, tmp_pat
     (tmp_path / "k.tile").write_text(source)
     told = shortfalls(tmp_path / "k.tile", "--arch", "sm_90a", *options.split())
     assert sum(bool(re.match(f"k.tile:{wanted}", line)) for line in told) == 1, told
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_120a"])
+@pytest.mark.parametrize("k", [64, 128])
+def test_operands_that_crowd_shared_memory_are_foreseen(k, arch, tmp_path):
+    (tmp_path / "k.tile").write_text(product(128, 256, k))
+    told = shortfalls(tmp_path / "k.tile", "--arch", arch)
+    assert not [line for line in told if "the tiles need at least" in line]
 
 
 def test_a_shortfall_names_the_imported_file_that_it_is_in(tmp_path):

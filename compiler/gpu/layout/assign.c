@@ -156,7 +156,8 @@ static bool is_better_staged(gpu_plan *plan, const ir_inst *inst, const layout *
     }
     const layout *better = gpu_access_layout(plan, inst);
     return !layout_equal(in, better) &&
-           gpu_can_stage(plan, inst, shared_for_exchange(ir_access_type(inst), in, better).bytes);
+           gpu_can_stage(plan, inst, shared_for_exchange(ir_access_type(inst), in, better).bytes,
+                         false);
 }
 
 static void assign_access(converter *state, ir_inst *inst)

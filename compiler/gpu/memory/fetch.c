@@ -75,15 +75,16 @@ static void explain_detour(gpu_plan *plan, const ir_value *tile)
 }
 
 // Whether cp.async should bring whole chunks of a load's rows, for want of even aligned words.
-static bool is_better_skewed(const gpu_plan *plan, const ir_inst *load)
+static bool is_better_skewed(const ir_inst *load)
 {
     const gpu_access *access = load->note->access;
-    return plan->choices.staging && access->ragged_alignment &&
+    return access->ragged_alignment &&
            access->sure_start * dtype_bytes(ir_access_type(load)->element) < 4 &&
            gpu_has_scalar_operands(load, load->operand_count);
 }
 
-static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand)
+static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand,
+                       bool extras)
 {
     bool flipped = false;
     const ir_value *tile = gpu_behind_transposes(dot->operands[operand], &flipped);
@@ -101,9 +102,10 @@ static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, 
     int k_axis = gpu_dot_k_axis(dot, operand);
     fetch->needs_zeros |= needed[k_axis] > tile->type.shape[k_axis ^ flipped];
     fetch->format = shared_swizzled(&tile->type, filled, fetch->format.inner);
+    fetch->is_skewed = extras && is_better_skewed(tile->inst);
     // Elements that are copied one by one can be transposed on the way.
-    if (!fetch->first_dot && tile->inst->note->access->sure_start == 1 &&
-        !is_better_skewed(plan, tile->inst) && !is_readable(fetch, dot, operand, flipped)) {
+    if (!fetch->first_dot && tile->inst->note->access->sure_start == 1 && !fetch->is_skewed &&
+        !is_readable(fetch, dot, operand, flipped)) {
         fetch->format = shared_swizzled(&tile->type, filled, fetch->format.outer);
     }
     fetch->needs_rewriting |= !is_readable(fetch, dot, operand, flipped);
@@ -131,7 +133,7 @@ static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_r
     }
 }
 
-gpu_fetch **gpu_find_fetches(gpu_plan *plan)
+gpu_fetch **gpu_find_fetches(gpu_plan *plan, bool extras)
 {
     gpu_fetch **fetches = ARENA_NEW(plan->memory, gpu_fetch *, plan->kernel->value_count);
     const ir_region *surveyed = NULL;
@@ -139,14 +141,21 @@ gpu_fetch **gpu_find_fetches(gpu_plan *plan)
         if (inst->op != IR_DOT) {
             continue;
         }
-        add_reader(plan, fetches, inst, 0);
-        add_reader(plan, fetches, inst, 1);
-        if (plan->choices.staging && inst->parent != surveyed && gpu_is_in_loop(inst)) {
+        add_reader(plan, fetches, inst, 0, extras);
+        add_reader(plan, fetches, inst, 1, extras);
+        if (extras && inst->parent != surveyed && gpu_is_in_loop(inst)) {
             add_neighbours(plan, fetches, inst->parent);
             surveyed = inst->parent;
         }
     }
     return fetches;
+}
+
+int gpu_fetch_bytes(const gpu_fetch *fetch)
+{
+    const shared_format *format = &fetch->format;
+    return format->bytes +
+           (fetch->is_skewed ? format->filled[format->outer] * (CHUNK_BYTES + 4) : 0);
 }
 
 gpu_ring *gpu_ring_new(gpu_plan *plan, bool in_loop)
@@ -187,13 +196,12 @@ static const layout *with_rounds(const gpu_plan *plan, const layout *in, int out
     return in;
 }
 
-static bool try_skewed_fill(const gpu_plan *plan, const ir_inst *load, const gpu_place *place,
-                            thread_space space)
+static bool try_skewed_fill(const gpu_plan *plan, const gpu_fetch *fetch, gpu_access *access,
+                            const gpu_place *place, thread_space space)
 {
-    gpu_access *access = load->note->access;
     const shared_format *format = place->format;
     int width = CHUNK_BYTES / format->element_bytes;
-    if (!is_better_skewed(plan, load) || format->filled[format->inner] % width) {
+    if (!fetch->is_skewed || format->filled[format->inner] % width) {
         return false;
     }
     // In a small tile some threads then hold copies, which is better than narrower vectors.
@@ -209,18 +217,18 @@ static bool try_skewed_fill(const gpu_plan *plan, const ir_inst *load, const gpu
     access->vector = width;
     access->transport = TRANSPORT_ASYNC;
     place->buffer->skewed = true;
-    place->buffer->bytes += format->filled[format->outer] * (CHUNK_BYTES + 4);
+    place->buffer->bytes = gpu_fetch_bytes(fetch);
     return true;
 }
 
-static void fill_by_threads(gpu_plan *plan, const ir_inst *load, const gpu_place *place,
-                            bool produces)
+static void fill_by_threads(gpu_plan *plan, const gpu_fetch *fetch, const ir_inst *load,
+                            const gpu_place *place, bool produces)
 {
     gpu_access *access = load->note->access;
     const shared_format *format = place->format;
     ir_type filled = {TILE_U8, format->rank, {format->filled[0], format->filled[1]}};
     thread_space space = produces ? thread_space_of(WARPGROUP_THREADS) : plan->space;
-    if (try_skewed_fill(plan, load, place, space)) {
+    if (try_skewed_fill(plan, fetch, access, place, space)) {
         return;
     }
     // cp.async can stop within a vector, so the upper bound may be anywhere.
@@ -278,7 +286,7 @@ ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
     if (plan->producer && gpu_takes_only_tma(plan, fetch)) {
         ring->tma_bytes += format->bytes;
     } else {
-        fill_by_threads(plan, load, result->place, plan->producer != NULL);
+        fill_by_threads(plan, fetch, load, result->place, plan->producer != NULL);
         // What keeps the copies narrow matters more than what rules out TMA.
         bool is_narrow = access->why && access->transport == TRANSPORT_THREADS;
         access->why = plan->producer && !is_narrow ? obstacle : access->why;
@@ -352,7 +360,7 @@ static void fill_in_place(gpu_plan *plan, gpu_fetch **fetches, int value_count)
         // A producer's or a pipeline's copy of the load still has the old note.
         gpu_access *access = arena_copy(plan->memory, inst->note->access, 1, sizeof *access);
         gpu_note_new(plan->memory, fill)->access = access;
-        fill_by_threads(plan, fill, fill->results[0]->place, false);
+        fill_by_threads(plan, fetch, fill, fill->results[0]->place, false);
         gpu_become_read(inst, fill->results[0]);
     }
 }

@@ -300,7 +300,7 @@ bool gpu_try_tma_store(gpu_plan *plan, ir_inst *store, const layout *in)
         return false;
     }
     int staging_bytes = plan->warps * 2 * STAGED_PIECE_BYTES;
-    if (!plan->staging && !gpu_can_stage(plan, store, staging_bytes)) {
+    if (!plan->staging && !gpu_can_stage(plan, store, staging_bytes, true)) {
         return false;
     }
     found->follows_itself = store->op == IR_STORE && gpu_is_in_loop(store);

@@ -64,6 +64,9 @@ static const char *find_obstacle(rotation *state)
     }
     int words = gpu_words_in(state->first_dot->results[0]) + gpu_words_in(state->dot->operands[0]) +
                 gpu_words_in(result);
+    if (!gpu_has_room_for(state->plan, state->dot->parent, 0)) {
+        return "shared memory has no room for a second stage; use smaller tiles";
+    }
     return !gpu_consumer_holds(state->plan, words)
                ? "both dots' tiles do not fit in registers; use smaller ones"
                : NULL;

@@ -97,6 +97,12 @@ static bool could_be_staged(const gpu_plan *plan, const ir_inst *load)
 
 static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
 {
+    if (!gpu_has_room_for_rings(plan, plan->kernel->body, leads->fetches, leads->count, 1)) {
+        gpu_fall_short(plan, plan->kernel->span,
+                       "there is no producer or TMA: shared memory has no room for all its tiles "
+                       "at once; use smaller tiles, or fewer");
+        return false;
+    }
     bool only_tma = true;
     for (int i = 0; i < leads->count; i++) {
         only_tma &= gpu_takes_only_tma(plan, leads->fetches[i]);
@@ -191,6 +197,13 @@ static gpu_leads choose_operands(const pipeliner *state, const ir_inst *loop)
         } else if (fetch->first_dot) {
             report(state->plan, inst, reason);
         }
+    }
+    if (leads.count &&
+        !gpu_has_room_for_rings(state->plan, loop->regions[0], leads.fetches, leads.count, 2)) {
+        gpu_fall_short(state->plan, loop->span,
+                       "the loop is not pipelined: shared memory has no room for two stages of its "
+                       "loads; use smaller tiles, first along K");
+        return (gpu_leads){0};
     }
     return leads;
 }
@@ -383,6 +396,30 @@ static void pipeline_stream(const pipeliner *state, ir_inst *loop)
 
 // ---- The pass ----
 
+// With the extras, unless they would cost the operands their second stage.
+static gpu_fetch **choose_fetches(gpu_plan *plan)
+{
+    gpu_fetch **fetches = gpu_find_fetches(plan, plan->choices.staging);
+    gpu_leads looped = {0};
+    const ir_inst *extra = NULL;
+    IR_WALK (inst, plan->kernel->body) {
+        gpu_fetch *fetch = inst->op == IR_LOAD ? fetches[inst->results[0]->id] : NULL;
+        if (fetch && gpu_is_in_loop(inst)) {
+            add_lead(plan, &looped, inst, fetch);
+        }
+        extra = fetch && (fetch->is_skewed || !fetch->first_dot) ? inst : extra;
+    }
+    if (!extra ||
+        gpu_has_room_for_rings(plan, plan->kernel->body, looped.fetches, looped.count, 2)) {
+        return fetches;
+    }
+    gpu_fall_short(plan, extra->span,
+                   "the load of %s is not staged in shared memory, where the dots need the room; "
+                   "use smaller tiles",
+                   array_name(plan, extra));
+    return gpu_find_fetches(plan, false);
+}
+
 static void pipeline_loops(const pipeliner *state)
 {
     gpu_plan *plan = state->plan;
@@ -423,13 +460,16 @@ void gpu_pipeline(gpu_plan *plan)
         gpu_fold_roundings(plan);
     }
     pipeliner state = {plan,
-                       gpu_find_fetches(plan),
+                       choose_fetches(plan),
                        plan->kernel->value_count,
                        find_ranges(plan->kernel),
                        gpu_find_indexing_values(plan),
                        gpu_find_grid_axes(plan->kernel)};
     gpu_leads produced = may_produce ? choose_for_producer(&state) : (gpu_leads){0};
     if (produced.count) {
+        // A second stage is worth more than any staging.
+        plan->choices.staging &=
+            gpu_has_room_for_rings(plan, plan->kernel->body, produced.fetches, produced.count, 2);
         gpu_expand_roles(plan, &produced);
     }
     if (plan->choices.rings && plan->choices.stages != 1) {

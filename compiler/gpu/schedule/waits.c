@@ -136,6 +136,19 @@ static bool fills_accumulators(const ir_inst *dot)
     return operands[0]->shape[0] == shape[0] && operands[1]->shape[1] == shape[1];
 }
 
+// While a dot is in flight, the next iteration needs other bytes for its operands.
+static bool has_room_to_overlap(const gpu_plan *plan, const ir_region *body, const flights *list)
+{
+    int bytes = 0;
+    for (int i = 0; i < list->count; i++) {
+        for (int operand = 0; operand < 2; operand++) {
+            const ir_inst *write = ir_match(list->flights[i].dot->operands[operand], IR_TO_SHARED);
+            bytes += write && write->parent == body ? gpu_buffer_of(write->results[0])->bytes : 0;
+        }
+    }
+    return gpu_has_room_for(plan, body, bytes);
+}
+
 static bool can_stay_in_flight(const waiter *state, const ir_region *body, const flights *list)
 {
     if (!body->owner || !ir_is_loop(body->owner) || list->retired || !list->count ||
@@ -157,7 +170,7 @@ static bool can_stay_in_flight(const waiter *state, const ir_region *body, const
             return false;
         }
     }
-    return true;
+    return has_room_to_overlap(state->plan, body, list);
 }
 
 static void build_release(ir_builder *builder, gpu_ring *ring, ir_value *condition)
@@ -231,8 +244,9 @@ static void keep_in_flight(const waiter *state, ir_region *body, flights *list)
 }
 
 // Why the iteration's one dot must land before `user`, the instruction that needs its result.
-static const char *reason_to_wait(const waiter *state, const ir_inst *dot, const ir_inst *user)
+static const char *reason_to_wait(const waiter *state, const flights *list, const ir_inst *user)
 {
+    const ir_inst *dot = list->flights[0].dot;
     const gpu_plan *plan = state->plan;
     if (user->op != IR_YIELD) {
         return arena_printf(plan->memory, "its result is used at %s", gpu_line_text(plan, user));
@@ -246,6 +260,9 @@ static const char *reason_to_wait(const waiter *state, const ir_inst *dot, const
     if (!plan->producer) {
         return "there is no producer";
     }
+    if (!has_room_to_overlap(plan, dot->parent, list)) {
+        return "shared memory has no room for the next operands; use smaller tiles, first along K";
+    }
     return fills_accumulators(dot)
                ? "an operand is not loaded ahead"
                : "its rows or columns do not fill the instruction; use multiples of 64";
@@ -258,7 +275,7 @@ static void report_wait(const waiter *state, const flights *list, const ir_inst 
     if (dot && dot->operands[2]->region && state->plan->choices.rings &&
         state->plan->choices.stages != 1 && needed_by(list, user, user->operand_count)) {
         gpu_fall_short(state->plan, dot->span, "the loop waits for this dot in each iteration: %s",
-                       reason_to_wait(state, dot, user));
+                       reason_to_wait(state, list, user));
     }
 }
 

@@ -207,12 +207,16 @@ bool gpu_choose_warps(gpu_plan *plan)
             warps *= 2;
         } else if (cluster < most_cluster) {
             cluster *= 2;
+        } else if (hint > 0 && found.has_wgmma && warps == most_warps) {
+            warps = 3 * WARPGROUP_WARPS;
         } else {
             refuse(plan, found.largest, (int64_t)MOST_ELEMENTS * WARP_SIZE * warps * cluster);
             return false;
         }
     }
-    while (2 * warps <= most_warps && !gpu_tiles_fit(plan, warps * cluster, WORDS_SPILLING)) {
+    while (2 * warps <= most_warps &&
+           (!gpu_tiles_fit(plan, warps * cluster, WORDS_SPILLING) ||
+            (hint > 0 && gpu_is_too_long(plan->kernel, WARP_SIZE * warps * cluster)))) {
         warps *= 2;
     }
     if (hint > 0 && hint != warps) {

@@ -1,0 +1,190 @@
+// Whether shared memory has room for what a pass would like to spend on speed.
+//
+// The answers come from the plan as it stands: its rings, its staging, and the most that a dot or
+// an exchange between threads needs besides. Before there are layouts no exchange is known, so the
+// answers err towards yes. choices.c deals with a plan that then overflows.
+#include "compiler/gpu/passes.h"
+
+// Loads that are about to get rings.
+typedef struct {
+    gpu_fetch *const *fetches;
+    int count;
+} proposal;
+
+static int bytes_of(const ir_type *type)
+{
+    return (int)ir_element_count(type) * dtype_bytes(type->element);
+}
+
+static int greater(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+static int room_of(const gpu_plan *plan)
+{
+    return plan->options->target->shared_bytes - (plan->staging ? plan->staging->bytes : 0);
+}
+
+static const ir_value *operand_tile(const ir_inst *dot, int side)
+{
+    bool flipped = false;
+    const ir_inst *view = ir_match(dot->operands[side], IR_VIEW);
+    return view ? view->operands[0] : gpu_behind_transposes(dot->operands[side], &flipped);
+}
+
+// Of the buffer, outside any ring, that an operand of a dot has or will need.
+static int operand_bytes(const ir_inst *dot, int side, proposal added)
+{
+    const ir_value *tile = operand_tile(dot, side);
+    const gpu_buffer *buffer = gpu_buffer_of(tile);
+    if (buffer) {
+        return buffer->ring ? 0 : buffer->bytes;
+    }
+    for (int i = 0; i < added.count; i++) {
+        if (added.fetches[i]->load == tile->inst && !added.fetches[i]->needs_rewriting) {
+            return 0;
+        }
+    }
+    // Tensor cores can take from registers a left operand that is computed beside them.
+    bool is_computed = ir_defining_region(tile) == dot->parent && !ir_match(tile, IR_LOAD);
+    return side == 0 && is_computed && dot->note->dot->kind != DOT_FMA ? 0 : bytes_of(&tile->type);
+}
+
+static bool is_among(const ir_value *tile, const ir_value *const *tiles, int count)
+{
+    while (count && tiles[count - 1] != tile) {
+        count--;
+    }
+    return count;
+}
+
+// The most that the dots and exchanges within `scope` need at once. An operand from outside a dot's
+// region is kept while the region's other dots run.
+static int passing_bytes(const gpu_plan *plan, const ir_region *scope, proposal added)
+{
+    const ir_value **kept = NULL;
+    int kept_count = 0;
+    int kept_bytes = 0;
+    int most_own = 0;
+    int most = 0;
+    IR_FOR_EACH (inst, scope) {
+        int own = inst->op == IR_TO_SHARED ? gpu_buffer_of(inst->results[0])->bytes : 0;
+        for (int side = 0; side < 2 && inst->op == IR_DOT; side++) {
+            const ir_value *tile = operand_tile(inst, side);
+            if (ir_defining_region(tile) == scope) {
+                own = operand_bytes(inst, side, added) + (tile == operand_tile(inst, 0) ? 0 : own);
+            } else if (!is_among(tile, kept, kept_count)) {
+                ARENA_PUSH(plan->memory, kept, kept_count, tile);
+                kept_bytes += operand_bytes(inst, side, added);
+            }
+        }
+        most_own = greater(most_own, own);
+        for (int i = 0; i < 2 && ir_has_flag(inst, OP_CONTROL) && inst->regions[i]; i++) {
+            most = greater(most, passing_bytes(plan, inst->regions[i], added));
+        }
+    }
+    return greater(most, kept_bytes + most_own);
+}
+
+// A producer's rings last for the whole kernel, so they meet all its other buffers.
+static int bytes_beside_rings(const gpu_plan *plan, const ir_region *region)
+{
+    return passing_bytes(plan, plan->producer ? plan->kernel->body : region, (proposal){0});
+}
+
+// Of the rings that last while a region runs. `stages` is for a producer's in loops.
+static int ring_bytes(const gpu_plan *plan, const ir_region *region, int stages)
+{
+    int bytes = 0;
+    for (int i = 0; plan->producer && i < plan->ring_count; i++) {
+        const gpu_ring *ring = plan->rings[i];
+        bytes += (ring->in_loop ? stages : 1) * (ring->slot_bytes + 2 * MBARRIER_BYTES);
+    }
+    for (; !plan->producer && region->owner; region = region->owner->parent) {
+        IR_FOR_EACH (inst, region) {
+            if (inst->op == IR_RING_WAIT) {
+                bytes += inst->note->ring->fewest_stages * inst->note->ring->slot_bytes;
+            }
+        }
+    }
+    return bytes;
+}
+
+bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope, gpu_fetch *const *fetches,
+                            int count, int stages)
+{
+    int outside = 0;
+    int largest_slot = 0; // loops that follow each other take turns at the same bytes
+    for (int i = 0; i < count;) {
+        const ir_inst *loop = gpu_loop_around(fetches[i]->load);
+        int slot = 0;
+        int alignment = 1;
+        for (; i < count && gpu_loop_around(fetches[i]->load) == loop; i++) {
+            alignment = greater(alignment, 8 * fetches[i]->format.swizzle);
+            slot = round_up(slot + gpu_fetch_bytes(fetches[i]), alignment);
+        }
+        outside += loop ? 0 : slot;
+        largest_slot = greater(largest_slot, loop ? slot : 0);
+    }
+    int others =
+        ring_bytes(plan, scope, 1) + passing_bytes(plan, scope, (proposal){fetches, count});
+    stages = plan->choices.stages == 1 ? 1 : stages;
+    return outside + stages * largest_slot + others <= room_of(plan);
+}
+
+bool gpu_has_room_for(const gpu_plan *plan, const ir_region *region, int bytes)
+{
+    return ring_bytes(plan, region, 2) + bytes_beside_rings(plan, region) + bytes <= room_of(plan);
+}
+
+bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile)
+{
+    // Every block of a cluster would get a copy, written by all the others.
+    if (plan->entry.cluster > 1 || !plan->choices.staging) {
+        return ir_element_count(tile) <= plan->space.count;
+    }
+    return bytes_of(tile) <= room_of(plan);
+}
+
+// A right operand that a loop computes passes through two buffers in turn.
+static int computed_operand_bytes(const gpu_plan *plan)
+{
+    int bytes = 0;
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op == IR_DOT && gpu_is_in_loop(inst) && !gpu_buffer_of(inst->operands[1])) {
+            bytes = greater(bytes, bytes_of(&inst->operands[1]->type));
+        }
+    }
+    return 2 * bytes;
+}
+
+// A second stage is worth more than any staging, and so is the third of a producer's lone ring.
+static bool costs_a_stage(const gpu_plan *plan, const ir_region *region, int bytes, bool lasts)
+{
+    int rings = ring_bytes(plan, region, plan->choices.stages == 1 ? 1 : 2);
+    if (plan->producer && plan->ring_count == 1) {
+        int spare = room_of(plan) - computed_operand_bytes(plan);
+        int enough = plan->choices.stages ? rings : ring_bytes(plan, region, ENOUGH_STAGES);
+        int kept = enough <= spare ? enough : rings;
+        if (kept <= spare && kept + bytes > spare) {
+            return true;
+        }
+    }
+    int others = rings ? bytes_beside_rings(plan, region) : 0;
+    return rings + (lasts ? bytes + others : greater(bytes, others)) > room_of(plan);
+}
+
+bool gpu_can_stage(gpu_plan *plan, const ir_inst *access, int bytes, bool lasts)
+{
+    bool fits = bytes <= room_of(plan);
+    if (fits && plan->choices.staging && !costs_a_stage(plan, access->parent, bytes, lasts)) {
+        return true;
+    }
+    gpu_fall_short(
+        plan, access->span, "the %s of %s is not staged in shared memory, %s; use smaller tiles",
+        ir_op_table[access->op].name, plan->kernel->signature->params[access->access->param].name,
+        fits && plan->ring_count ? "where the loop needs the room for a stage"
+                                 : "which is too small");
+    return false;
+}

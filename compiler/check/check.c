@@ -48,7 +48,7 @@ static void warn_of_results(checker *check, const kernel_outline *kernel)
 }
 
 static ir_kernel *instantiate(compilation *context, const kernel_outline *kernel,
-                              const check_options *options, bool with_body)
+                              const check_options *options, bool with_body, bool *needs_body)
 {
     checker check;
     frame own;
@@ -74,6 +74,11 @@ static ir_kernel *instantiate(compilation *context, const kernel_outline *kernel
         known = check.carried;
         steps = check.steps;
     } while (known.has_grown && !has_failed(&check));
+    if (!has_failed(&check)) {
+        int count = check.signature->requirement_count;
+        settle_covers(&check);
+        *needs_body = check.signature->requirement_count < count;
+    }
     if (with_body && !has_failed(&check)) {
         warn_of_results(&check, kernel);
         make_indices_exact(&check);
@@ -88,13 +93,24 @@ static ir_kernel *instantiate(compilation *context, const kernel_outline *kernel
 ir_kernel *check_kernel(compilation *context, const kernel_outline *kernel,
                         const check_options *options)
 {
-    return instantiate(context, kernel, options, true);
+    bool unused = false;
+    return instantiate(context, kernel, options, true, &unused);
 }
 
 const kernel_signature *check_signature(compilation *context, const kernel_outline *kernel,
                                         const check_options *options)
 {
-    const ir_kernel *instance = instantiate(context, kernel, options, false);
+    bool needs_body = false;
+    const ir_kernel *instance = instantiate(context, kernel, options, false, &needs_body);
+    if (needs_body) {
+        // What is wrong with the body is told when a launch needs that.
+        compilation before = *context;
+        const ir_kernel *whole = check_kernel(context, kernel, options);
+        instance = whole ? whole : instance;
+        context->error_count = before.error_count;
+        context->diagnostic_count = before.diagnostic_count;
+        context->omitted_count = before.omitted_count;
+    }
     return instance ? instance->signature : NULL;
 }
 

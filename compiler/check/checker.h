@@ -108,6 +108,7 @@ typedef struct {
     const ast_node *node;
     bool is_rule;
     bool is_replaced; // by the caller or by the arguments
+    value own;        // the default's, if that is no rule
 } constant_default;
 
 typedef struct {
@@ -129,6 +130,8 @@ typedef struct {
     int pending_rule_count;
     constant_default *defaults;
     int default_count;
+    struct cover *covers;
+    int cover_count;
 
     frame *frame;
     struct branch *branch;
@@ -501,14 +504,23 @@ value evaluate_rule(checker *check, const ast_node *node);
 // For the compile-time parameter that is about to be declared.
 void require_outcome(checker *check, value rule, value outcome, const char *text);
 
-// cover.c: what the values that were given in place of rules must not be below.
-typedef struct {
+// cover.c: what the values that were given in place of defaults must not be below.
+typedef struct cover {
     const ast_node *constant;
     value least;
     const char *text;
+    // A doubtful one binds only where the default's `usual` value is not below it either, and only
+    // if the body agrees.
+    bool is_doubtful;
+    value usual;
+    exact_int given;
+    int requirement; // its place in the signature
 } cover;
 
-cover *find_covers(checker *check, int *count);
+void find_covers(checker *check);
+
+// whole.c: takes from the signature the doubtful covers that the body so far does not bear out.
+void settle_covers(checker *check);
 
 // attribute.c
 void apply_attributes(checker *check, const kernel_outline *kernel);

@@ -2,6 +2,7 @@
 //
 // A kernel takes a tile of that extent to hold them, so a value given in the rule's place must
 // cover them too. There are many ways to spell rounding up, so the rule is tried on numbers.
+// Any other number that a default reads is a *doubtful* cover, for whole.c to settle.
 #include "compiler/check/checker.h"
 #include "compiler/ir/scalar.h"
 
@@ -24,8 +25,7 @@ typedef struct {
     checker *check;
     const constant_default *replaced;
     value rule;
-    cover *covers;
-    int count;
+    value given;
 } search;
 
 static scalar_bits compute(trial *numbers, const ir_value *number)
@@ -113,23 +113,26 @@ static bool is_plain(const ast_node *node)
     return !link && is_plain(node->first);
 }
 
-static void consider(search *found, value least, source_span span)
+static void add_cover(search *found, cover added, source_span span)
 {
     checker *check = found->check;
-    if (least.kind != VALUE_TILE || !is_integer(least) || !is_never_below(found->rule, least)) {
-        return;
-    }
-    const ast_node *constant = found->replaced->node;
-    cover added = {constant, least,
-                   arena_printf(check->memory, "%s >= %s, as its default is %s",
-                                constant->name->text, source_excerpt(check->context, span),
-                                source_excerpt(check->context, constant->first->span))};
-    for (int i = 0; i < found->count; i++) {
-        if (!strcmp(found->covers[i].text, added.text)) {
+    const ast_node *constant = added.constant = found->replaced->node;
+    added.text = arena_printf(check->memory, "%s >= %s, as its default is %s", constant->name->text,
+                              source_excerpt(check->context, span),
+                              source_excerpt(check->context, constant->first->span));
+    for (int i = 0; i < check->cover_count; i++) {
+        if (!strcmp(check->covers[i].text, added.text)) {
             return;
         }
     }
-    ARENA_PUSH(check->memory, found->covers, found->count, added);
+    ARENA_PUSH(check->memory, check->covers, check->cover_count, added);
+}
+
+static void consider(search *found, value least, source_span span)
+{
+    if (least.kind == VALUE_TILE && is_integer(least) && is_never_below(found->rule, least)) {
+        add_cover(found, (cover){.least = least}, span);
+    }
 }
 
 // In `N * K + 63`, these are `N * K` and the whole.
@@ -167,34 +170,83 @@ static void consider_parts(search *found, const ast_node *node, const constant_d
     }
 }
 
-cover *find_covers(checker *check, int *count)
+static void doubt(search *found, const ast_node *name)
 {
-    search found = {.check = check};
+    cover added = {
+        .least = evaluate(found->check, name), .is_doubtful = true, .usual = found->rule};
+    exact_int least = 0;
+    exact_int usual = 0;
+    if (!is_scalar(added.least) || !is_integer(added.least) ||
+        !get_integer(found->given, &added.given)) {
+        return;
+    }
+    bool cannot_bind =
+        get_integer(added.least, &least) &&
+        (added.given >= least || (get_integer(added.usual, &usual) && usual < least));
+    if (!cannot_bind) {
+        add_cover(found, added, name->span);
+    }
+}
+
+// Marks the parameters among the names, whose own defaults count too.
+static void doubt_names(search *found, const ast_node *node, bool *is_read)
+{
+    checker *check = found->check;
+    for (int side = node->kind == AST_CALL; side < 2 && ast_has_children(node); side++) {
+        for (const ast_node *part = side ? node->second : node->first; part; part = part->next) {
+            doubt_names(found, part, is_read);
+        }
+    }
+    for (int i = 0; node->kind == AST_NAME && i < check->default_count; i++) {
+        is_read[i] |= check->defaults[i].node->name == node->name;
+    }
+    if (node->kind == AST_NAME && !find_rule(check, node, found->replaced)) {
+        doubt(found, node);
+    }
+}
+
+static void cover_default(search *found, int index)
+{
+    checker *check = found->check;
+    for (int i = 0; found->rule.kind == VALUE_TILE && i <= index; i++) {
+        if (check->defaults[i].is_rule) {
+            consider_parts(found, check->defaults[i].node->first, &check->defaults[i]);
+        }
+    }
+    bool *is_read = ARENA_NEW(check->memory, bool, check->default_count);
+    is_read[index] = true;
+    for (int i = index; i >= 0; i--) {
+        if (is_read[i] && check->defaults[i].node->first) {
+            doubt_names(found, check->defaults[i].node->first, is_read);
+        }
+    }
+}
+
+void find_covers(checker *check)
+{
     int needed = 0;
     for (int i = 0; i < check->default_count; i++) {
         constant_default *each = &check->defaults[i];
         each->is_rule |= each->node->first && reads_rule(check, each->node->first, each);
-        needed = each->is_rule && each->is_replaced ? i + 1 : needed;
+        needed = each->is_replaced ? i + 1 : needed;
     }
     int variable_count = check->variable_count;
     for (int i = 0; i < needed && !has_failed(check); i++) {
-        const constant_default *each = found.replaced = &check->defaults[i];
-        if (!each->is_rule) {
-            continue;
+        const constant_default *each = &check->defaults[i];
+        ast_node name = {AST_NAME, .span = each->node->span, .name = each->node->name};
+        search found = {.check = check, .replaced = each, .rule = each->own};
+        if (each->is_rule) {
+            found.rule = evaluate(check, each->node->first);
+            region_flatten(check, check->aside); // for `compute`
         }
-        found.rule = evaluate(check, each->node->first);
-        region_flatten(check, check->aside); // for `compute`
-        bool may_cover =
-            each->is_replaced && found.rule.kind == VALUE_TILE && is_integer(found.rule);
-        for (const constant_default *owner = check->defaults; may_cover && owner <= each; owner++) {
-            if (owner->is_rule) {
-                consider_parts(&found, owner->node->first, owner);
-            }
+        if (each->is_replaced && is_integer(found.rule)) {
+            found.given = evaluate(check, &name);
+            cover_default(&found, i);
         }
-        // Later rules read this one, and not its outcome.
-        variable_declare(check, each->node->name, each->node->span, found.rule);
+        if (each->is_rule) {
+            // Later rules read this one, and not its outcome.
+            variable_declare(check, name.name, name.span, found.rule);
+        }
     }
     variables_drop(check, variable_count);
-    *count = found.count;
-    return found.covers;
 }

@@ -105,7 +105,8 @@ static value choose_constant(checker *check, const ast_node *node, const outline
     const char *text = find_definition(options, name);
     value chosen = evaluate_default(check, node);
     value shown = infer_constant(constant, options);
-    constant_default own = {node, chosen.kind == VALUE_TILE, text || shown.kind != VALUE_ABSENT};
+    constant_default own = {node, chosen.kind == VALUE_TILE, text || shown.kind != VALUE_ABSENT,
+                            chosen};
     ARENA_PUSH(check->memory, check->defaults, check->default_count, own);
     if (text) {
         chosen = evaluate_definition(check, name, text, chosen);

@@ -170,15 +170,19 @@ static void declare_rules(header *head)
 }
 
 // A kernel with `W = next_pow2(N)` takes a tile of W to hold all N, whatever value W is given.
-static void require_cover(header *head, const cover *covered)
+static void require_cover(header *head, cover *covered)
 {
     checker *check = head->check;
     const ast_node *constant = covered->constant;
     ast_node name = {AST_NAME, .span = constant->span, .name = constant->name};
     value given = convert_index(check, evaluate(check, &name));
-    value holds = is_poison(given)
-                      ? given
-                      : apply_binary(check, IR_LE, convert_index(check, covered->least), given);
+    value least = convert_index(check, covered->least);
+    if (covered->is_doubtful) {
+        value usual = convert_index(check, covered->usual);
+        least = apply_select(check, apply_binary(check, IR_LE, least, usual), least, given);
+    }
+    value holds = is_poison(given) ? given : apply_binary(check, IR_LE, least, given);
+    covered->requirement = check->signature->requirement_count;
     signature_require *added =
         &check->signature->requirements[check->signature->requirement_count++];
     added->text = covered->text;
@@ -191,16 +195,17 @@ static void declare_clauses(header *head)
     bool is_open = check->rules == RULES_OPEN && check->pending_rule_count;
     const ast_node *clauses = is_open ? NULL : head->outline->item->clauses;
     ir_region *outer = region_enter(check, check->aside);
-    int cover_count = 0;
-    const cover *covers = is_open ? NULL : find_covers(check, &cover_count);
-    int count = check->pending_rule_count + cover_count;
+    if (!is_open) {
+        find_covers(check);
+    }
+    int count = check->pending_rule_count + check->cover_count;
     for (const ast_node *clause = clauses; clause; clause = clause->next) {
         count += ast_count(clause->second);
     }
     check->signature->requirements = ARENA_NEW(check->memory, signature_require, count);
     declare_rules(head);
-    for (int i = 0; i < cover_count; i++) {
-        require_cover(head, &covers[i]);
+    for (int i = 0; i < check->cover_count; i++) {
+        require_cover(head, &check->covers[i]);
     }
     for (const ast_node *clause = clauses; clause; clause = clause->next) {
         bool is_grid = symbol_is(clause->first->name, "grid");

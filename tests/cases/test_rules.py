@@ -68,9 +68,61 @@ def test_a_rule_covers_a_product(device):
         device.run(source, x, W=14)
 
 
-def test_a_rule_with_a_cap_covers_nothing(device):
-    source = SUMS.replace("next_pow2(N)", "min(next_pow2(N), 64)")
-    assert device.run(source, integers((7, 20)), W=8)[1].tolist() == [8, 32]
+CAPPED = "min(next_pow2(N), 64)"
+FLAT_SUMS = """kernel k<W = RULE>(x: i32[L], N: i32) -> (y: i32[7]) grid(7) {
+    y[bid(0)] = sum(gather(x, [bid(0) * N + arange(W)], mask = arange(W) < N));
+}"""
+ROW_SUMS = "kernel k<{}>(x: i32[M, N]) -> (y: i32[M]) grid(M) {{ let row = x[bid(0)]; {} }}"
+IN_ONE_TILE = [
+    "y[bid(0)] = sum(load(row, [0], [W]));",
+    "y[bid(0)] = sum(load(row[:N], [0], [W]));",
+    "y[bid(0)] = sum(gather(row, [arange(W)]));",
+]
+IN_STEPS = [
+    "let mut s = 0 as i32; for i in range(cdiv(N, W)) { s += sum(load(row, [i], [W])); }",
+    "let mut s = 0 as i32; for i in range(0, N, W) { s += sum(load(row[i:], [0], [W])); }",
+    "let mut s = sum(load(row, [0], [W])); for i in range(W, N) { s += row[i]; }",
+]
+DEFAULTS = [f"W = {CAPPED}", "P = next_pow2(N), W = min(P, 64)", "N = 20, W = next_pow2(N)"]
+
+
+@pytest.mark.parametrize("body", IN_ONE_TILE)
+@pytest.mark.parametrize("defaults", DEFAULTS)
+def test_a_row_in_one_tile_is_covered_whatever_the_default(device, defaults, body):
+    source, x = ROW_SUMS.format(defaults, body), integers((7, 20))
+    assert_equal(device.run(source, x, W=20), x.sum(1, dtype=np.int32))
+    with pytest.raises(TileError, match="W >= N, as its default is"):
+        device.run(source, x, W=19)
+
+
+def test_a_mask_that_shrinks_shows_steps(device):
+    source = f"""kernel k<W = {CAPPED}>(x: i32[L], N: i32) -> (y: i32[1] = 0) grid(1) {{
+        for i in range(0, N, W) {{
+            y[0] += sum(gather(x, [i + arange(W)], mask = arange(W) < N - i));
+        }}
+    }}"""
+    x = integers(30)
+    assert device.run(source, x, 20, W=8).item() == x[:20].sum(dtype=np.int32)
+
+
+def test_a_mask_shows_that_a_row_is_in_one_tile(device):
+    source, x = FLAT_SUMS.replace("RULE", CAPPED), integers((7, 20))
+    assert_equal(device.run(source, x.ravel(), 20, W=24), x.sum(1, dtype=np.int32))
+    with pytest.raises(TileError, match="W >= N, as its default is .* N = 20"):
+        device.run(source, x.ravel(), 20, W=16)
+
+
+@pytest.mark.parametrize("body", IN_STEPS)
+@pytest.mark.parametrize("defaults", DEFAULTS[::2])
+def test_a_row_that_is_taken_in_steps_needs_no_cover(device, defaults, body):
+    source, x = ROW_SUMS.format(defaults, body + " y[bid(0)] = s;"), integers((7, 20))
+    assert_equal(device.run(source, x, W=8), x.sum(1, dtype=np.int32))
+
+
+@pytest.mark.parametrize("defaults", ["W = min(N, 16)", "N = 20, W = N / 2"])
+def test_a_default_that_crops_may_be_replaced(device, defaults):
+    source, x = ROW_SUMS.format(defaults, IN_ONE_TILE[0]), integers((7, 20))
+    assert_equal(device.run(source, x, W=8), x[:, :8].sum(1, dtype=np.int32))
 
 
 def test_a_rule_shapes_a_result_unless_one_is_given(device):

@@ -177,9 +177,12 @@ def test_what_cannot_be_tuned(target):
 
 @on_host
 def test_tuning_on_the_host_is_a_plain_call(target):
-    tuning = kernel(SLOW).tune(random(1))
+    with pytest.warns(tilec.TileWarning, match="was not tuned: .* on the host") as caught:
+        tuning = kernel(SLOW).tune(random(1))
+    assert caught[0].filename == __file__
     assert delay_of(tuning.result) == 10000 and tuning[1:] == ({}, None, ())
-    assert kernel(SLOW).tune(random(1), candidates={"warps": [2, 4]}).best == {}
+    with pytest.warns(tilec.TileWarning, match="was not tuned"):
+        assert kernel(SLOW).tune(random(1), candidates={"warps": [2, 4]}).best == {}
     with pytest.raises(tilec.Error, match="wraps.*did you mean `warps`"):
         kernel(SLOW).tune(random(1), candidates={"wraps": [2, 4]})
 

@@ -3,12 +3,13 @@
 import contextlib
 import itertools
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tilec import _native
-from tilec._errors import ArgumentError
-from tilec._hooks import define_pairs
+from tilec._errors import ArgumentError, TileWarning
+from tilec._hooks import caller_level, define_pairs
 
 FORCE, NO_LAUNCH, IN_PLACE = 1, 2, 4  # as in tune.h
 REASONS = ("no tuning", "untuned", "unchecked", "winner", "class winner")  # `tile_reason`
@@ -103,6 +104,13 @@ def run_tuner(
     with progress_line(kernel._signature()[0]) as progress:
         result, best, trials = kernel._tune(
             args, kwargs, encoded, FORCE if force else 0, progress, then
+        )
+    if best is None:
+        warnings.warn(
+            f"`{kernel._signature()[0]}` was not tuned: its arrays are on the host, where nothing"
+            " is timed; pass arrays on a GPU",
+            TileWarning,
+            stacklevel=caller_level(),
         )
     constants, microseconds, _ = best or ((), None, None)
     trials = tuple(Trial(dict(each), None if why else time, why) for each, time, why in trials)

@@ -14,6 +14,7 @@ typedef struct {
 static const gpu_pass passes[] = {
     {"relax-atomics", .run = gpu_relax_atomics},
     {"swap-operands", .run = gpu_swap_operands},
+    {"shorten-steps", .run = gpu_shorten_steps},
     {"prepare-dots", .run = gpu_prepare_dots},
     {"choose-warps", .attempt = gpu_choose_warps},
     {"split-picks", .run = gpu_split_picks},

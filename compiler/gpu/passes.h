@@ -19,6 +19,7 @@ gpu_rule gpu_rule_operations, gpu_rule_dot_notes, gpu_rule_access_notes, gpu_rul
 
 void gpu_relax_atomics(gpu_plan *plan);
 void gpu_swap_operands(gpu_plan *plan);
+void gpu_shorten_steps(gpu_plan *plan);
 void gpu_prepare_dots(gpu_plan *plan);
 // A pass that gives false has set the plan's `refusal`.
 bool gpu_choose_warps(gpu_plan *plan);

@@ -404,3 +404,41 @@ def test_every_block_runs_in_any_order_of_the_grid(device, axes, steps):
     }
     used = np.arange(96) < 32 * counts[steps]
     assert_equal(device.run(source, a, b, depths, **parameters), (wide(a) * used) @ wide(b))
+
+
+LONG_STEPS = {
+    "by tile numbers": (
+        "for k in range(cdiv(K, 256))",
+        "dot(load(a, [0, k], [64, 256]), load(b, [k, 0], [256, 128]))",
+    ),
+    "in a slice": (
+        "for k in range(2)",
+        "dot(load(a[:, 8:408], [0, k], [64, 256]), load(b[8:408], [k, 0], [256, 128]))",
+    ),
+    "transposed, from the second": (
+        "for k in range(256, K, 512)",
+        "dot(transpose(load_at(transpose(a), [k, 0], [256, 64])), load_at(b, [k, 0], [256, 128]))",
+    ),
+    "in four parts": (
+        "for k in range(cdiv(K, 512))",
+        "dot(load(a, [0, k], [64, 512]), load(b, [k, 0], [512, 128]))",
+    ),
+}
+
+
+def with_long_steps(form):
+    loop, product = LONG_STEPS[form]
+    return f"""kernel k(a: bf16[M, K], b: bf16[K, N]) -> (c: f32[M, N]) grid(1) {{
+        let mut acc = zeros([64, 128], f32);
+        {loop} {{ acc += {product}; }}
+        store(c, [0, 0], acc);
+    }}"""
+
+
+@pytest.mark.parametrize("length", [8, 840])
+@pytest.mark.parametrize("form", list(LONG_STEPS)[:3])
+def test_steps_that_leave_room_for_two_stages(device, form, length):
+    a, b = small(60, length), small(length, 128)
+    k = np.arange(length)
+    is_taken = k // 256 % 2 if "second" in form else (k >= 8) & (k < 408) if "slice" in form else 1
+    assert_equal(device.run(with_long_steps(form), a, b), wide(a) * is_taken @ wide(b))

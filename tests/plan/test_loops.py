@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from cases.test_pipelines import LONG_STEPS, with_long_steps
 from cases.test_streams import COUNTING
 from plan.test_paths import STATISTICS, count, usual_plan
 
@@ -138,3 +139,10 @@ def test_a_loop_over_single_elements_loads_ahead_what_it_does_not_write(tmp_path
     told = run_tilec(tmp_path / "k.tile", *STATISTICS).stdout
     assert "load keys i32: 4-byte accesses, one iteration ahead" in told
     assert "load counts i32: 4-byte accesses\n" in told
+
+
+@pytest.mark.parametrize("form", LONG_STEPS)
+def test_long_steps_are_cut_until_enough_stages_fit(tmp_path, form):
+    (tmp_path / "k.tile").write_text(with_long_steps(form))
+    plan = usual_plan(tmp_path / "k.tile")
+    assert "stages 4" in plan and "bf16[128, 128] = fill b" in plan

@@ -297,7 +297,8 @@ static bool follows_vector_work(const ir_inst *wait)
         if (inst->op == IR_DOT || (inst->op == IR_DOT_WAIT && inst->index >= 0)) {
             return false;
         }
-        if (ir_has_flag(inst, OP_ELEMENTWISE) && inst->results[0]->type.rank > 1) {
+        if (inst->op == IR_REDUCE ||
+            (ir_has_flag(inst, OP_ELEMENTWISE) && inst->results[0]->type.rank > 1)) {
             return true;
         }
     }

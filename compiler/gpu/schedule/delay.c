@@ -6,13 +6,17 @@
 //         for the other iterations { first dot; the previous second dot; vector work }
 //         the last second dot
 //     }
+//
+// A dot that reads registers holds its threads up until most of it has run. So where the work first
+// reduces rows, that is enough to cover the rest. Waiting there lets the conversions and the
+// scaling of the accumulator, which need the dot's registers, fill the gaps between exponentials.
 #include "compiler/gpu/passes.h"
 
 typedef enum {
     PART_EARLY, // up to the first dot
     PART_DOT,   // the second dot, and its wait for a ring
-    PART_WORK,
-    PART_LATE // needs the second dot's last result, or overwrites its operand
+    PART_WORK,  // while that dot is still running
+    PART_LATE   // the rest, with all that needs its result or overwrites its operand
 } body_part;
 
 typedef struct {
@@ -22,6 +26,7 @@ typedef struct {
     int carried; // which of the loop's values is the second dot's accumulator
     int count;   // of instructions in the body, without its yield
     body_part *parts;
+    const ir_value *last_work; // what PART_WORK must have made before the wait
     ir_value **map;
 } rotation;
 
@@ -109,12 +114,30 @@ static bool mark_right_operand(const rotation *state, bool *moves)
     return true;
 }
 
+// If the instruction is the first step back from reduced rows to whole ones, gives what it takes of
+// the former. `reduced` marks those, by value id.
+static const ir_value *find_spread_rows(const ir_inst *inst, bool *reduced)
+{
+    for (int i = 0; i < inst->operand_count; i++) {
+        const ir_inst *spread = ir_match(inst->operands[i], IR_BROADCAST);
+        if (spread && reduced[spread->results[0]->id] && ir_has_flag(inst, OP_ELEMENTWISE) &&
+            inst->results[0]->type.rank == 2 && inst->results[0]->type.shape[1] > 1) {
+            return spread->results[0];
+        }
+    }
+    for (int i = 0; i < inst->result_count; i++) {
+        reduced[inst->results[i]->id] = inst->op == IR_REDUCE || reads_any(inst, reduced);
+    }
+    return NULL;
+}
+
 static bool sort_body(rotation *state)
 {
     arena *memory = state->plan->memory;
     const ir_region *body = state->loop->regions[0];
     bool *moves = ARENA_NEW(memory, bool, state->plan->kernel->value_count);
     bool *late = ARENA_NEW(memory, bool, state->plan->kernel->value_count);
+    bool *reduced = ARENA_NEW(memory, bool, state->plan->kernel->value_count);
     if (!mark_right_operand(state, moves)) {
         return false;
     }
@@ -126,6 +149,10 @@ static bool sort_body(rotation *state)
         const ir_value *result = inst->result_count ? inst->results[0] : NULL;
         bool is_conversion = result == state->dot->operands[0] && inst->op == IR_CAST &&
                              state->uses[result->id] == 1;
+        if (usual == PART_WORK && !reads_any(inst, late)) {
+            state->last_work = find_spread_rows(inst, reduced);
+            usual = state->last_work ? PART_LATE : usual;
+        }
         state->parts[i] = usual;
         if (inst == state->dot || (result && moves[result->id])) {
             state->parts[i] = PART_DOT;
@@ -181,7 +208,8 @@ static void pin(const rotation *state, ir_builder *builder, const ir_value *valu
 static void finish_dot(const rotation *state, ir_builder *builder)
 {
     const ir_inst *conversion = ir_match(state->dot->operands[0], IR_CAST);
-    pin(state, builder, conversion ? conversion->operands[0] : state->dot->operands[0]);
+    const ir_value *left = conversion ? conversion->operands[0] : state->dot->operands[0];
+    pin(state, builder, state->last_work ? state->last_work : left);
     pin(state, builder, loop_param(state->loop, state->carried));
 }
 

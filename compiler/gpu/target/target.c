@@ -18,9 +18,9 @@
 
 static const mma_shape mma_80[] = {BELOW_F64, {TILE_F64, 8, 4}, {0}};
 static const mma_shape mma_89[] = {BELOW_F64, F8, {TILE_F64, 8, 4}, {0}};
-static const mma_shape mma_90[] = {BELOW_F64, F8, {TILE_F64, 16, 8}, {0}};
+static const mma_shape mma_90[] = {BELOW_F64, F8, {TILE_F64, 16, 4}, {0}};
 // Hopper's own f8 instruction is wgmma. For an mma.sync, ptxas converts each fragment to f16.
-static const mma_shape mma_90a[] = {BELOW_F64, {TILE_F64, 16, 8}, {0}};
+static const mma_shape mma_90a[] = {BELOW_F64, {TILE_F64, 16, 4}, {0}};
 static const mma_shape wgmma_90a[] = {BELOW_F64, F8, {0}};
 
 // A row holds what the compiler uses of a GPU, which may be less than the GPU has.

@@ -4,6 +4,8 @@
 
 // One round of the loop makes at most about this many products for a thread.
 #define PRODUCTS_PER_ROUND 1024
+// With this many sums, few warps are there to cover the start of a round, so it is twice as long.
+#define MANY_SUMS 64
 
 typedef struct {
     const ir_inst *dot;
@@ -20,8 +22,9 @@ typedef struct {
 
 static int choose_chunk(const emitter *e, int registers, int depth)
 {
-    int chunk = e->plan->options->for_size ? 1 : 8;
-    while (depth % chunk || (chunk > 1 && chunk * registers > PRODUCTS_PER_ROUND)) {
+    int stretch = registers >= MANY_SUMS && depth > 16 ? 2 : 1;
+    int chunk = e->plan->options->for_size ? 1 : 8 * stretch;
+    while (depth % chunk || (chunk > 1 && chunk * registers > stretch * PRODUCTS_PER_ROUND)) {
         chunk /= 2;
     }
     return chunk;
@@ -82,11 +85,26 @@ static LLVMValueRef multiply_add(emitter *e, tile_dtype type, LLVMValueRef *oper
     return llvm_call(e->unit, name, LLVMTypeOf(operands[2]), operands, 3);
 }
 
+// Which register takes the nth product: down one column, and up the next. Each product then has a
+// factor of the last, which ptxas does not read again, and so fewer reads meet in a bank.
+static int register_in_turn(const layout *in, int n)
+{
+    int last = in->rank - 1;
+    int columns = 1;
+    while (columns < in->register_count && layout_register_part(in, columns).at[last]) {
+        columns++;
+    }
+    int rows = in->register_count / columns;
+    int column = n / rows;
+    return (column % 2 ? rows - 1 - n % rows : n % rows) * columns + column;
+}
+
 static void add_products(emitter *e, const member *each, int k, LLVMValueRef *sums)
 {
     const layout *in = each->dot->note->dot->result;
     tile_dtype type = each->dot->results[0]->type.element;
-    for (int i = 0; i < in->register_count; i++) {
+    for (int n = 0; n < in->register_count; n++) {
+        int i = register_in_turn(in, n);
         LLVMValueRef operands[] = {NULL, NULL, sums[i]};
         for (int operand = 0; operand < 2; operand++) {
             coordinates part = layout_register_part(in, i);

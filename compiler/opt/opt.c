@@ -28,6 +28,7 @@ static void straighten(ir_kernel *kernel)
 static const opt_pass passes[] = {
     {"squeeze", .run = opt_squeeze},
     {.name = "simplify"},
+    {"unroll", .rules = {.inst = rule_unroll}},
     {"advance", .run = opt_advance_scalars},
     {"hoist", .run = opt_hoist},
     // A step is seen to be invariant once it is hoisted.

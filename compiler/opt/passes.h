@@ -9,6 +9,7 @@ value_rule rule_fold;
 value_rule rule_shapes;
 inst_rule rule_control;
 
+inst_rule rule_unroll;
 inst_rule rule_induction;
 inst_rule rule_repeats;
 inst_rule rule_wraps;

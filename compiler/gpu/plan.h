@@ -135,10 +135,11 @@ typedef struct {
     gpu_dot_kind kind;
     const mma_shape *shape;
     // Tensor cores add f8 products with fewer bits than an f32 has. So each pair of mma.syncs, or
-    // each whole wgmma dot, starts from zero, and is at once added to its accumulator in f32. A dot
-    // with followers does so too.
+    // each whole wgmma dot, starts from zero, and is at once added to its accumulator in f32. A
+    // wgmma with followers does so too.
     bool promotes;
-    // Later instructions that are carried out with it: see layout/strips.c and layout/siblings.c.
+    // Later instructions that are carried out with it: see layout/strips.c, layout/siblings.c and,
+    // for an mma.sync, `gpu_sink_fills`.
     int followers;
     const layout *result;
     // Over the extents that the instructions read, which may be more than the tiles'.

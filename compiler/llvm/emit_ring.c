@@ -166,7 +166,9 @@ static void release(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
 void emit_ring_op(emitter *e, const ir_inst *inst)
 {
     if (inst->op == IR_FILL) {
-        fill(e, inst);
+        if (!e->values[inst->results[0]->id]) { // or it was a dot's follower
+            fill(e, inst);
+        }
         return;
     }
     const gpu_ring *ring = inst->note->ring;

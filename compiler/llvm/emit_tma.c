@@ -79,17 +79,20 @@ static void load_boxes(emitter *e, const ir_inst *inst, const LLVMValueRef *tile
     }
 }
 
-// Whether this thread sends a producer's requests. Among threads that also copy, an elected lane is
-// known to be alone, which spares ptxas a loop over the lanes for each request.
+// An elected lane is known to be alone, which spares ptxas a loop over the lanes for each request.
+static LLVMValueRef elect_if(emitter *e, LLVMValueRef warp_takes_part)
+{
+    LLVMValueRef elected = NULL;
+    emit_ptx_to(e, (ptx_results){&elected, 1, e->i1}, "elect.sync _|%o, -1;");
+    return emit_and(e, elected, warp_takes_part);
+}
+
+// Whether this thread sends a producer's requests.
 static LLVMValueRef is_requester(emitter *e)
 {
-    LLVMValueRef elected = e->is_leader;
-    if (!emit_is_true(elected)) {
-        emit_ptx_to(e, (ptx_results){&elected, 1, e->i1}, "elect.sync _|%o, -1;");
-        elected =
-            emit_and(e, elected, emit_compare(e, LLVMIntEQ, e->warp_start, e->plan->space.count));
-    }
-    return elected;
+    return emit_is_true(e->is_leader)
+               ? e->is_leader
+               : elect_if(e, emit_compare(e, LLVMIntEQ, e->warp_start, e->plan->space.count));
 }
 
 void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMValueRef barrier)
@@ -155,56 +158,77 @@ static void stage_piece(emitter *e, const ir_value *tile, const coordinates *cor
     emit_shared_write(e, &site, registers);
 }
 
+typedef struct {
+    const ir_inst *inst;
+    thread_site warp;
+    LLVMValueRef staging, is_sender;
+    LLVMValueRef origin[TENSOR_MAP_MAX_RANK];
+} sender;
+
+static LLVMValueRef piece_buffer(emitter *e, const sender *state, int number)
+{
+    return emit_plus(e, state->staging, number % 2 ? STAGED_PIECE_BYTES : 0);
+}
+
+static void send_piece(emitter *e, const sender *state, const coordinates *part, int number)
+{
+    const gpu_access *access = state->inst->note->access;
+    const tensor_map_recipe *map = &e->plan->entry.maps[access->map];
+    LLVMValueRef by[2];
+    for (int axis = 0; axis < 2; axis++) {
+        by[axis] = emit_plus(e, state->warp.at[axis], part->at[axis]);
+    }
+    LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
+    move_origin(e, state->inst, map, state->origin, by, corner);
+    LLVMValueRef guard = emit_is_within(e, &state->warp, part, state->warp.layout->shape);
+    guard = emit_and(e, state->is_sender, guard);
+    for (int k = 0; k < map->rank; k++) {
+        if (access->position[map->axes[k]].min < 0) {
+            guard = emit_and(e, guard, emit_compare(e, LLVMIntSGE, corner[k], 0));
+        }
+    }
+    bool adds = state->inst->op == IR_ATOMIC;
+    emit_ptx(e, "%gcp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%v, %l], [%v];",
+             guard, adds ? ".reduce" : "", map->rank, adds ? ".add" : "", e->maps[access->map],
+             corner, map->rank, piece_buffer(e, state, number));
+    emit_ptx(e, "cp.async.bulk.commit_group;");
+}
+
 // Each warp sends its own rows through two buffers in turn, so warps never wait for each other.
+// Both are free at first, so the first two pieces share one fence, which is slow beside a dot.
 void emit_tma_store(emitter *e, const ir_inst *inst)
 {
-    int index = inst->note->access->map;
-    const tensor_map_recipe *map = &e->plan->entry.maps[index];
+    const tensor_map_recipe *map = &e->plan->entry.maps[inst->note->access->map];
     const ir_value *tile = ir_access_data(inst, 0);
     const layout *in = tile->place->layout;
     const layout *piece = piece_layout(e, in, map->box[0]);
-    thread_site warp = emit_thread_site(e, in, e->warp_start);
-    LLVMValueRef staging =
-        emit_add(e, emit_buffer_address(e, e->plan->staging),
-                 emit_times(e, e->warp_start, 2 * STAGED_PIECE_BYTES / WARP_SIZE));
-    LLVMValueRef is_sender = emit_is_first(e, in->copy_mask | (WARP_SIZE - 1));
-    LLVMValueRef origin[TENSOR_MAP_MAX_RANK];
-    find_origin(e, inst, map, origin);
+    sender state = {.inst = inst, .warp = emit_thread_site(e, in, e->warp_start)};
+    state.staging = emit_add(e, emit_buffer_address(e, e->plan->staging),
+                             emit_times(e, e->warp_start, 2 * STAGED_PIECE_BYTES / WARP_SIZE));
+    LLVMValueRef copy = emit_masked(e, e->warp_start, in->copy_mask);
+    state.is_sender = elect_if(e, emit_compare(e, LLVMIntEQ, copy, 0));
+    find_origin(e, inst, map, state.origin);
 
-    bool adds = inst->op == IR_ATOMIC;
-    int sent = 0;
+    coordinates *parts = NULL;
+    int count = 0;
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
-        if (part.at[0] % STAGED_ROWS || part.at[1] % map->box[0]) {
-            continue;
+        if (part.at[0] % STAGED_ROWS == 0 && part.at[1] % map->box[0] == 0) {
+            ARENA_PUSH(e->memory, parts, count, part);
         }
-        LLVMValueRef buffer = emit_plus(e, staging, sent % 2 ? STAGED_PIECE_BYTES : 0);
-        if (sent != 1) {
-            // `.read` waits only until the buffer is free.
-            bool must_land = sent == 0 && inst->note->access->follows_itself;
-            emit_ptx(e, "cp.async.bulk.wait_group%s %d;", must_land ? "" : ".read", sent > 0);
-            emit_warp_barrier(e);
+    }
+    for (int first = 0, end = count > 1 ? 2 : 1; first < count; first = end++) {
+        // `.read` waits only until the buffer is free.
+        bool must_land = first == 0 && inst->note->access->follows_itself;
+        emit_ptx(e, "cp.async.bulk.wait_group%s %d;", must_land ? "" : ".read", first > 0);
+        emit_warp_barrier(e);
+        for (int i = first; i < end; i++) {
+            stage_piece(e, tile, &parts[i], piece, piece_buffer(e, &state, i));
         }
-        stage_piece(e, tile, &part, piece, buffer);
         emit_proxy_fence(e);
         emit_warp_barrier(e);
-
-        LLVMValueRef by[2];
-        for (int axis = 0; axis < 2; axis++) {
-            by[axis] = emit_plus(e, warp.at[axis], part.at[axis]);
+        for (int i = first; i < end; i++) {
+            send_piece(e, &state, &parts[i], i);
         }
-        LLVMValueRef corner[TENSOR_MAP_MAX_RANK];
-        move_origin(e, inst, map, origin, by, corner);
-        LLVMValueRef guard = emit_and(e, is_sender, emit_is_within(e, &warp, &part, in->shape));
-        for (int k = 0; k < map->rank; k++) {
-            if (inst->note->access->position[map->axes[k]].min < 0) {
-                guard = emit_and(e, guard, emit_compare(e, LLVMIntSGE, corner[k], 0));
-            }
-        }
-        emit_ptx(e, "%gcp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [%v, %l], [%v];",
-                 guard, adds ? ".reduce" : "", map->rank, adds ? ".add" : "", e->maps[index],
-                 corner, map->rank, buffer);
-        emit_ptx(e, "cp.async.bulk.commit_group;");
-        sent++;
     }
 }

@@ -117,5 +117,7 @@ class Llama:
         if count > 1:
             return k.prefill_attention(q, cache, lengths, **heads)
         parts = min(math.ceil(BLOCKS / (batch * self.kv_heads)), 16)
-        split = k.decode_attention(q, cache, lengths, self.heads, P=parts, **heads)
+        if parts == 1:
+            return k.decode_attention(q, cache, lengths, **heads)
+        split = k.decode_parts(q, cache, lengths, self.heads, P=parts, **heads)
         return k.join_parts(*split, T=q.dtype)

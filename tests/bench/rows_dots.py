@@ -78,7 +78,7 @@ def fft(batch=8192, radix=16):
     )
 
 
-def block_scaled(name, candidates):
+def block_scaled(name, candidates, as_cublas=False):
     a, b, c = randn(SIZE, SIZE, dtype=FP8), randn(SIZE, SIZE, dtype=FP8), empty(SIZE, SIZE)
     blocks = SIZE // 128
     a_scale, b_scale = (torch.rand(rows, blocks, device=DEVICE) + 0.5 for rows in (SIZE, blocks))
@@ -93,7 +93,7 @@ def block_scaled(name, candidates):
         "cuBLAS": partial(torch._scaled_mm, a, b.T, *scales, out_dtype=torch.bfloat16),
         "Triton": triton_dots.block_scaled(a, b, a_scale, b_scale, c),
     }
-    ours = partial(load(DOTS)[name], a, b, a_scale, b_scale, c)
+    ours = partial(load(DOTS)[name], a, b, scales[0] if as_cublas else a_scale, b_scale, c)
     return contest(ours, a, b, c, candidates, peers, expected=expected)
 
 
@@ -137,6 +137,7 @@ def attention(dtype, by_columns, candidates, heads=32, length=4096):
 AS_JIT, AS_TRITON, NEAR_CUBLAS = {"JIT": 0.9}, {"Triton": 1}, {"cuBLAS": 0.95}
 # Triton's sums of 8-bit floats are short too.
 FP8_TILES = choices("BM BN SHORT", (128, 128, "true"), (128, 128, "false"), (128, 256, "true"))
+SCALED_TILES = choices("BM", (256,), (128,), (192,))
 TF32_TILES = choices("BM BN", (128, 64), (128, 32), (64, 64))
 
 ROWS = [
@@ -149,10 +150,9 @@ ROWS = [
     Row("file/product-in-place", product_in_place, AS_JIT),
     Row("file/sum-in-place", sum_in_place, AS_JIT),
     Row("dots/fft", fft, {"PyTorch": 0.5}),
-    Row(
-        "dots/block-scaled",
-        partial(block_scaled, "block_scaled_square", choices("BM", (256,), (128,), (192,))),
-        NEAR_CUBLAS,
+    *(
+        Row(name, partial(block_scaled, "block_scaled_square", SCALED_TILES, as_cublas), NEAR_CUBLAS)
+        for name, as_cublas in [("dots/block-scaled", False), ("dots/block-scaled-as-cublas", True)]
     ),
     Row(
         "dots/block-scaled-by-column",

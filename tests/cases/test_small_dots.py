@@ -41,9 +41,11 @@ SCALINGS = {
         ("in turn", "f8e4m3", 64, 64),
     ],
 )
-def test_products_that_are_scaled_before_they_are_added(device, scaling, dtype, bm, bn):
+@pytest.mark.parametrize("order", "CF")
+def test_products_that_are_scaled_before_they_are_added(device, scaling, dtype, bm, bn, order):
     a, b = integers((136, 48), dtype, -2, 3), integers((264, 48), dtype, -2, 3)
     rows, columns = integers((136, 2), "f32", 1, 5), integers((5, 2), "f32", -3, 4)
+    rows = rows.copy(order)
     c = device.run(SCALED.format(step=SCALINGS[scaling]), a, b, rows, columns, BM=bm, BN=bn)
     right = wide(b) * columns.repeat(64, 0).repeat(32, 1)[:264, :48]
     assert_equal(c, (wide(a) * rows.repeat(32, 1)[:, :48]) @ right.T)

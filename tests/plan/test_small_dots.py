@@ -16,6 +16,13 @@ def test_a_wide_product_is_scaled_strip_by_strip(scaling, tmp_path):
     assert "f32[4] = load columns" in plan
 
 
+def test_a_scale_that_comes_through_a_ring_leaves_the_strips(tmp_path):
+    source = SCALED.format(step=SCALINGS["in turn"]).replace("rows: f32[M, _]", "rows: f32[_, M]")
+    source = source.replace("load(rows, [i, k], [BM, 1])", "load(rows[k], [i], [BM])[:, none]")
+    plan = plan_of(source, tmp_path, "T=f8e4m3 BM=128 BN=256")
+    assert "= fill rows" in plan and re.search(r"promotes followers=\d", plan)
+
+
 def test_scales_are_loaded_ahead():
     plan = usual_plan(DOTS, "--kernel", "block_scaled_square")
     assert plan.count("is_ahead") == 2

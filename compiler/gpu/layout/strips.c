@@ -10,6 +10,7 @@ typedef struct {
     const int *uses;
     const ir_inst **made_from; // by value id: the dot that an elementwise value is made from
     bool *is_sum;              // by value id: the last follower of a dot gives it
+    bool has_producer;
 } survey;
 
 static bool is_like_result(const ir_inst *dot, const ir_value *value)
@@ -25,8 +26,12 @@ bool gpu_can_follow(const ir_inst *dot, const ir_inst *inst)
            inst->op != IR_DIV && is_like_result(dot, inst->results[0]);
 }
 
-static bool can_go_above(const ir_inst *inst)
+// A producer fills slots in the order of their waits, so a wait may come earlier.
+static bool can_go_above(const survey *state, const ir_inst *inst)
 {
+    if (inst->op == IR_RING_WAIT) {
+        return state->has_producer;
+    }
     return !inst->regions[0] && !ir_has_flag(inst, OP_EFFECT) && inst->op != IR_DOT &&
            inst->op != IR_YIELD && (inst->op != IR_LOAD || inst->note->access->read_only);
 }
@@ -37,7 +42,7 @@ static ir_inst *find_last_follower(const survey *state, ir_inst *dot)
     state->made_from[dot->results[0]->id] = dot;
     int pending = state->uses[dot->results[0]->id];
     bool has_sum = false;
-    for (ir_inst *inst = dot->next; can_go_above(inst); inst = inst->next) {
+    for (ir_inst *inst = dot->next; can_go_above(state, inst); inst = inst->next) {
         int taken = 0;
         for (int i = 0; i < inst->operand_count; i++) {
             taken += state->made_from[inst->operands[i]->id] == dot;
@@ -105,7 +110,7 @@ void gpu_scale_strips(gpu_plan *plan)
     int count = plan->kernel->value_count;
     survey state = {plan->kernel, gpu_count_uses(plan->kernel),
                     ARENA_NEW(plan->memory, const ir_inst *, count),
-                    ARENA_NEW(plan->memory, bool, count)};
+                    ARENA_NEW(plan->memory, bool, count), plan->producer != NULL};
     IR_WALK (inst, plan->kernel->body) {
         if (!gpu_is_wgmma(inst) || !gpu_starts_at_zero(inst) ||
             inst->note->dot->result->register_count <= MOST_DOUBLED_REGISTERS) {

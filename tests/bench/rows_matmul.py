@@ -138,7 +138,8 @@ def tf32(stored, transposed=True):
 def wide(dtype, tolerance, *shapes):
     arrays = operands(dtype=dtype)
     ours = partial(load(MATMUL).matmul, *arrays)
-    return contest(ours, *arrays, tiles(*shapes), tolerance=tolerance)
+    candidates = [*tiles(*shapes), {"BM": 128, "BN": 128, "BK": 32, "warps": 8}]
+    return contest(ours, *arrays, candidates, tolerance=tolerance)
 
 
 def fused(kernel, arrays, expected, candidates=WIDE_TILES, **extra):

@@ -151,7 +151,9 @@ ROWS = [
     Row("file/sum-in-place", sum_in_place, AS_JIT),
     Row("dots/fft", fft, {"PyTorch": 0.5}),
     *(
-        Row(name, partial(block_scaled, "block_scaled_square", SCALED_TILES, as_cublas), NEAR_CUBLAS)
+        Row(
+            name, partial(block_scaled, "block_scaled_square", SCALED_TILES, as_cublas), NEAR_CUBLAS
+        )
         for name, as_cublas in [("dots/block-scaled", False), ("dots/block-scaled-as-cublas", True)]
     ),
     Row(

@@ -212,7 +212,9 @@ def test_other_models_are_refused(setting, cause):
 
 @pytest.mark.skipif(not PTXAS, reason="needs ptxas")
 @pytest.mark.parametrize("rows", [1, 32, 2048])
-@pytest.mark.parametrize("kernel, columns", [("qkv", 6144), ("add_linear", 4096), ("swiglu", 28672)])
+@pytest.mark.parametrize(
+    "kernel, columns", [("qkv", 6144), ("add_linear", 4096), ("swiglu", 28672)]
+)
 def test_the_products_of_llama_3_8b_are_pipelined(kernel, columns, rows, tmp_path):
     x, w = (np.broadcast_to(np.float16(0), (count, 4096)) for count in (rows, columns))
     widest = MODEL["QKV_WIDTH"] if kernel == "qkv" else 256

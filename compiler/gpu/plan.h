@@ -215,6 +215,8 @@ typedef struct {
     bool has_twins;   // see schedule/multicast.c
     int waves;        // of persistent blocks that may be launched
     int entry_registers, producer_registers, consumer_registers; // 0 to leave them to ptxas
+    // Left to itself, ptxas saves registers by starting only a few of a tile's loads at a time.
+    bool spends_registers;
     const char *text_after; // the plan as it stood after the pass that the options name
 } gpu_plan;
 

@@ -262,7 +262,8 @@ static int blocks_at_risk(const gpu_plan *plan)
     bool holds_little = plan->loaded_words <= WORDS_THREE_BLOCKS * threads &&
                         plan->loaded_words > MOST_HELD_BY_TWO * threads &&
                         plan->held_words <= MOST_HELD_BY_TWO * threads;
-    return plan->warps == 2 * BORDERLINE_WARPS && !plan->ring_count && holds_little ? 2 : 0;
+    bool is_alone = plan->ring_count || plan->spends_registers;
+    return plan->warps == 2 * BORDERLINE_WARPS && !is_alone && holds_little ? 2 : 0;
 }
 
 void gpu_cap_registers(gpu_plan *plan)
@@ -279,6 +280,20 @@ int gpu_resident_blocks(const gpu_plan *plan)
     int each = (int)(plan->held_words / plan->space.count) + FEWEST_OTHER_REGISTERS;
     int blocks = plan->options->target->registers / (each * plan->warps * WARP_SIZE);
     return blocks > 1 ? blocks : 1;
+}
+
+bool gpu_is_crowding(const gpu_plan *plan, const ir_inst *load)
+{
+    if (words_of(&load->results[0]->type) < MOST_AHEAD_WORDS * (int64_t)plan->space.count) {
+        return false;
+    }
+    const ir_inst *loop = gpu_loop_around(load);
+    int64_t carried = 0;
+    for (int i = 0; i < loop->result_count; i++) {
+        carried += words_of(&loop->results[i]->type);
+    }
+    return plan->warps >= 2 * BORDERLINE_WARPS ||
+           (plan->entry.cluster > 1 && carried > MOST_HELD_BY_THREE * (int64_t)plan->space.count);
 }
 
 bool gpu_pairs_light_blocks(const gpu_plan *plan)

@@ -46,6 +46,8 @@ void gpu_share_registers(gpu_plan *plan, int blocks);
 bool gpu_consumer_holds(const gpu_plan *plan, int words);
 // About how many thread blocks share a multiprocessor, if they have no rings.
 int gpu_resident_blocks(const gpu_plan *plan);
+// Whether a loop's load is of a large tile, in blocks so few that each must keep memory busy alone.
+bool gpu_is_crowding(const gpu_plan *plan, const ir_inst *load);
 
 // Whether a loop of small dots is better off with a second block of two warpgroups beside it, whose
 // work then fills its waits, than with the registers to overlap its own.

@@ -146,3 +146,34 @@ def test_long_steps_are_cut_until_enough_stages_fit(tmp_path, form):
     (tmp_path / "k.tile").write_text(with_long_steps(form))
     plan = usual_plan(tmp_path / "k.tile")
     assert "stages 4" in plan and "bf16[128, 128] = fill b" in plan
+
+
+@pytest.mark.parametrize(
+    "hints, steps, size, stages",
+    [("", 4, 64, 0), ("", 4, 16, 2), ("@stages(3)", 4, 64, 3), ("", 9, 64, 4)],
+)
+def test_a_short_loop_of_a_tiny_block_keeps_to_its_share(tmp_path, hints, steps, size, stages):
+    (tmp_path / "k.tile").write_text(f"""@warps(1) {hints}
+    kernel k(a: f16[M, K], b: f16[K, 16]) -> (c: f32[M, 16]) grid(cdiv(M, 16)) {{
+        let mut acc = zeros([16, 16], f32);
+        for k in range({steps}) {{
+            acc += dot(load(a, [bid(0), k], [16, {size}]), load(b, [k, 0], [{size}, 16]));
+        }}
+        store(c, [bid(0), 0], acc);
+    }}""")
+    found = re.findall(r"stages (\d)", usual_plan(tmp_path / "k.tile"))
+    assert found[:1] == [str(stages)] * (stages > 0)
+
+
+@pytest.mark.parametrize("size, has_ring", [(2048, True), (16384, False)])
+def test_tiles_that_fill_a_multiprocessor_take_its_registers(tmp_path, size, has_ring):
+    (tmp_path / "k.tile").write_text(f"""
+    kernel k(p: f32[M, N], q: f32[M, N]) -> (y: f32[M]) grid(M) {{
+        let mut total = 0.0 as f32;
+        for j in range(cdiv(N, {size})) {{
+            total += sum(load(p[bid(0)], [j], [{size}]) * load(q[bid(0)], [j], [{size}]));
+        }}
+        y[bid(0)] = total;
+    }}""")
+    plan = usual_plan(tmp_path / "k.tile")
+    assert (count(plan, "ring_wait") > 0, "spends_registers" in plan) == (has_ring, not has_ring)

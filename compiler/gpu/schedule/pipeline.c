@@ -13,6 +13,8 @@
 #define USUAL_COPY_STAGES 4
 // A shorter loop would spend most of its time in filling a ring.
 #define FEWEST_RING_TRIPS 8
+// Blocks of so few warps hide their waits by their number, which shared memory limits.
+#define MOST_TINY_WARPS 2
 // Each loop costs some walks over the whole kernel, and `@unroll` can make thousands.
 #define MOST_STREAMS 16
 
@@ -181,6 +183,39 @@ static const char *reason_to_stay(const gpu_plan *plan, const ir_inst *loop,
                     : NULL;
 }
 
+static bool is_short(const pipeliner *state, const ir_inst *loop)
+{
+    if (loop->op != IR_FOR) {
+        return false;
+    }
+    value_range counter = state->ranges[loop->regions[0]->params[0]->id];
+    value_range step = state->ranges[loop->operands[2]->id];
+    wide_int least_step = step.min > 0 ? step.min : step.max < 0 ? -(wide_int)step.max : 1;
+    return ((wide_int)counter.max - counter.min) / least_step + 1 < FEWEST_RING_TRIPS;
+}
+
+// In a short loop of a tiny block, the ring takes no more than the block's share of shared memory.
+static gpu_leads within_share(const pipeliner *state, const ir_inst *loop, gpu_leads leads)
+{
+    gpu_plan *plan = state->plan;
+    if (!leads.count || plan->warps > MOST_TINY_WARPS || plan->choices.stages ||
+        !is_short(state, loop)) {
+        return leads;
+    }
+    int bytes = 0;
+    for (int i = 0; i < leads.count; i++) {
+        bytes += gpu_fetch_bytes(leads.fetches[i]);
+    }
+    if (2 * bytes > gpu_shared_for_streams(plan)) {
+        gpu_fall_short(plan, loop->span,
+                       "the loop is not pipelined: it is short, and a ring would leave room for "
+                       "fewer of these small blocks; `@stages` asks for one");
+        return (gpu_leads){0};
+    }
+    leads.most_stages = 2;
+    return leads;
+}
+
 static gpu_leads choose_operands(const pipeliner *state, const ir_inst *loop)
 {
     gpu_leads leads = {.most_stages = USUAL_COPY_STAGES};
@@ -205,7 +240,7 @@ static gpu_leads choose_operands(const pipeliner *state, const ir_inst *loop)
                        "loads; use smaller tiles, first along K");
         return (gpu_leads){0};
     }
-    return leads;
+    return within_share(state, loop, leads);
 }
 
 // One line's loads that occur several times outside any loop.
@@ -245,17 +280,6 @@ static bool is_scalar_walk(const gpu_plan *plan, const ir_inst *loop)
     return loop->op == IR_FOR && !gpu_works_on_tiles(loop) && !ir_contains(body, IR_FOR) &&
            !ir_contains(body, IR_LOOP) && ir_contains(body, IR_LOAD) &&
            gpu_arrays_written_in(plan, body);
-}
-
-static bool is_short(const pipeliner *state, const ir_inst *loop)
-{
-    if (loop->op != IR_FOR) {
-        return false;
-    }
-    value_range counter = state->ranges[loop->regions[0]->params[0]->id];
-    value_range step = state->ranges[loop->operands[2]->id];
-    wide_int least_step = step.min > 0 ? step.min : step.max < 0 ? -(wide_int)step.max : 1;
-    return ((wide_int)counter.max - counter.min) / least_step + 1 < FEWEST_RING_TRIPS;
 }
 
 static void lift_loads(const pipeliner *state, const ir_inst *loop)
@@ -317,6 +341,7 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
     }
     int room = gpu_shared_for_streams(plan);
     int bytes = 0;
+    int left_out = 0;
     for (int i = 0; i < streamed->count; i++) {
         ir_inst *load = streamed->loads[i];
         gpu_fetch *fetch =
@@ -325,9 +350,12 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
             bytes += fetch->format.bytes;
             leads.most_stages = room / bytes;
             add_lead(plan, &leads, load, fetch);
+        } else if (fetch && gpu_is_crowding(plan, load)) {
+            left_out += fetch->format.bytes;
         }
     }
-    return leads;
+    // A ring does not repay a multiprocessor's room if each iteration waits for as much again.
+    return left_out >= bytes ? (gpu_leads){0} : leads;
 }
 
 // `words` counts what the loop already holds ahead.
@@ -382,6 +410,7 @@ static void pipeline_stream(const pipeliner *state, ir_inst *loop)
         ir_inst *load = streamed.loads[i];
         if (load->op == IR_LOAD && !try_registers(plan, &held, load, &words)) {
             report(plan, load, "it would take too many registers; use smaller tiles");
+            plan->spends_registers |= gpu_is_crowding(plan, load);
         }
     }
     gpu_expand_stages(plan, loop, &held, state->ranges);

@@ -222,6 +222,7 @@ const record_type plan_record = {FIELDS(
     FIELD(has_twins),
     FIELD(waves),
     FIELD(entry_registers),
+    FIELD(spends_registers),
     FIELD(producer_registers),
     FIELD(consumer_registers),
 )};

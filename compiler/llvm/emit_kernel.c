@@ -78,7 +78,7 @@ static void declare_function(emitter *e)
     if (plan->entry_registers) {
         add_number_attribute(e, "nvvm.maxnreg", plan->entry_registers);
     } else if (plan->spends_registers || ((plan->ring_count || plan->options->for_size) &&
-               ir_contains(plan->kernel->body, IR_DOT))) {
+                                          ir_contains(plan->kernel->body, IR_DOT))) {
         add_number_attribute(e, "nvvm.minctasm", 1);
     }
 }

@@ -77,6 +77,19 @@ def test_advanced_indexing(target):
     assert_same(out[1:], padded[[4, 0, 9, 0], 6:2:-1])
 
 
+@everywhere
+@pytest.mark.parametrize("shape", [(1, 3, 5), (1, 1, 5), (3, 1, 1), (2, 3, 4)])
+def test_the_strides_of_axes_of_extent_one(target, shape):
+    def kernel(x, out):
+        ct.scatter(out, 0, x.strides[0])
+        ct.scatter(out, 1, x.strides[1])
+        ct.scatter(out, 2, x.strides[2])
+
+    out = np.zeros(3, i32)
+    run(target, kernel, counted(*shape), out)
+    assert out.tolist() == [shape[1] * shape[2], shape[2], 1]
+
+
 @on_host
 def test_raw_offsets_are_distances_in_memory(target):
     def kernel(x, out, step):

@@ -55,11 +55,23 @@ class Array(ArrayValue):
             self.memory.narrow(axis, extent)
         return Tile.of_int(extent, dtype)
 
+    def _distance(self, axis: int) -> program.Node:
+        """Tile gives 0 for an axis of extent 1, where kernels expect what a packed array has."""
+        packed: program.Operand = 1
+        if axis + 1 < self.rank:
+            packed = program.infix(
+                self._distance(axis + 1), "*", program.call("shape", self, axis + 1)
+            )
+        stride = program.call("stride", self, axis)
+        is_single = program.infix(program.call("shape", self, axis), "==", 1)
+        is_unknown = program.infix(is_single, "&&", program.infix(stride, "==", 0))
+        return program.call("where", is_unknown, packed, stride)
+
     def _stride(self, axis: int) -> TileValue:
         dtype: Any = self.argument.index_type
         if (known := self.argument.strides[axis]) is not None:
             return constant(known, dtype)
-        stride = program.call("stride", self, axis)
+        stride = self._distance(axis)
         if dtype is int32:
             fits = program.infix(program.call("abs", stride), "<=", "max_value(i32)")
             program.perform(

@@ -25,6 +25,7 @@ static const gpu_pass passes[] = {
     {"plan-accesses", .run = gpu_plan_accesses, .leaves = gpu_rule_access_notes},
     {"group-loads", .run = gpu_group_loads},
     {"prefetch-blocks", .run = gpu_prefetch_blocks},
+    {"prefetch-blocked", .run = gpu_prefetch_blocked},
     {"pipeline", .run = gpu_pipeline},
     {"load-scales-ahead", .run = gpu_load_scales_ahead},
     {"assign-layouts", .run = gpu_assign_layouts, .leaves = gpu_rule_places},

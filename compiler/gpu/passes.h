@@ -33,6 +33,7 @@ void gpu_plan_dots(gpu_plan *plan);
 void gpu_plan_accesses(gpu_plan *plan);
 void gpu_group_loads(gpu_plan *plan);
 void gpu_prefetch_blocks(gpu_plan *plan);
+void gpu_prefetch_blocked(gpu_plan *plan);
 void gpu_pipeline(gpu_plan *plan);
 void gpu_load_scales_ahead(gpu_plan *plan);
 // A table by value id of the loads which that pass would take from a region.

@@ -48,6 +48,8 @@
 #define MBARRIER_BYTES 8
 // The most that one thread moves at once, which must start at a multiple of its size.
 #define CHUNK_BYTES 16
+// Of a tile's rows, in elements. Shorter ragged ones go an element at a time.
+#define SHORTEST_RAGGED_TILE 128
 // The least that the caches move.
 #define SECTOR_BYTES 32
 // The blocks of a cluster that shares its loads.

@@ -33,7 +33,7 @@ static void print_access_path(text_buffer *out, const ir_inst *inst)
 {
     gpu_transport transport = inst->note->access->transport;
     if (inst->op == IR_PREFETCH) {
-        text_printf(out, "into the L2 cache, for a later block");
+        text_printf(out, "into the L2 cache, ahead of its turn");
     } else if (transport == TRANSPORT_TMA) {
         text_printf(out, "TMA");
     } else if (transport == TRANSPORT_TMA_OR_ASYNC) {

@@ -143,7 +143,8 @@ bool ir_contains(const ir_region *region, ir_op op)
 static bool loads_tiles_in_loop(const ir_inst *inst)
 {
     const ir_inst *owner = inst->parent->owner;
-    return inst->op == IR_LOAD && inst->results[0]->type.rank && owner && ir_is_loop(owner);
+    bool loads = ir_has_flag(inst, OP_READS) && inst->op != IR_ATOMIC;
+    return loads && inst->results[0]->type.rank && owner && ir_is_loop(owner);
 }
 
 bool ir_is_reread(const ir_kernel *kernel, const ir_inst *load)

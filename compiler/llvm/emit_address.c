@@ -23,6 +23,19 @@ static bool checks_in_32_bits(const gpu_access *known, int axis)
            reach - range->min <= INT32_MAX;
 }
 
+// Bounds are clamped to the tile so that they fit in 32 bits, so that its end also masks padding,
+// and so that one outside it is not taken to cut a vector.
+static bool can_skip_clamps(const array_site *site, int axis)
+{
+    const gpu_access *known = site->inst->note->access;
+    int along = site->inst->access->tile_axis[axis];
+    int extent = ir_access_type(site->inst)->shape[along];
+    return checks_in_32_bits(known, axis) && known->position[axis].max <= INT32_MAX - extent &&
+           is_power_of_two(extent) && site->where.layout->shape[along] == extent &&
+           site->where.layout->reach[along] < extent &&
+           (along != known->fastest_axis || known->vector <= known->sure_vector);
+}
+
 static void check_scalar_position(emitter *e, array_site *site, int axis, LLVMValueRef position)
 {
     const ir_inst *inst = site->inst;
@@ -56,6 +69,11 @@ static void check_scalar_position(emitter *e, array_site *site, int axis, LLVMVa
     }
     if (range->min < -FAR && !is_uncut) {
         position = emit_clamp(e, position, -FAR, FAR);
+    }
+    if (can_skip_clamps(site, axis)) {
+        site->begin[along] = checks_lower ? emit_sub(e, lower, position) : NULL;
+        site->end[along] = checks_upper ? emit_sub(e, upper, position) : NULL;
+        return;
     }
     site->begin[along] = checks_lower ? coordinate_of_bound(e, lower, position, extent) : NULL;
     site->end[along] = checks_upper ? coordinate_of_bound(e, upper, position, extent) : NULL;

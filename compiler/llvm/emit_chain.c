@@ -59,6 +59,28 @@ static bool can_go_first(const chain *found, const ir_inst *inst)
     return is_plain && found->count && !reads_member(found, inst);
 }
 
+// Whether it gives data, not indices, and more than one step follows its last branch.
+static bool has_long_tail(const emitter *e, const chain *found)
+{
+    const ir_inst *last = found->members[found->count - 1];
+    tile_dtype type = last->results[0]->type.element;
+    return type != TILE_BOOL && (dtype_is_float(type) || dtype_bytes(type) < 4) &&
+           !has_branches(e, last) && !has_branches(e, found->members[found->count - 2]);
+}
+
+// LLVM would sink the steps after a branch to where their results are used, past all the slices
+// that follow. An empty statement that takes them holds them here.
+static void finish_slice(emitter *e, const ir_value *result, int first, int end)
+{
+    tile_dtype type = result->type.element;
+    int each = dtype_bytes(type) < 4 ? 4 / dtype_bytes(type) : 1;
+    for (int i = first; i + each <= end; i += each) {
+        words word = emit_pack(e, type, &e->values[result->id][i], each);
+        llvm_asm(e->unit, ASM_ORDERED, "", dtype_bytes(type) == 8 ? "l" : "r",
+                 LLVMVoidTypeInContext(e->unit->llvm), word.values, 1);
+    }
+}
+
 static void emit_slices(emitter *e, const chain *found)
 {
     bool *wanted = ARENA_NEW(e->memory, bool, found->registers);
@@ -75,6 +97,9 @@ static void emit_slices(emitter *e, const chain *found)
             } else {
                 emit_elementwise_part(e, inst, wanted);
             }
+        }
+        if (has_long_tail(e, found)) {
+            finish_slice(e, found->members[found->count - 1]->results[0], first, end);
         }
     }
 }

@@ -170,6 +170,39 @@ static LLVMValueRef quick_integer(const divider *state, LLVMValueRef a, LLVMValu
     return llvm_cast(e->unit, TILE_U32, state->type, result);
 }
 
+// The high half of a product, shifted. For any u32 some divisors need a multiplier of 33 bits, and
+// three more instructions, but none does for a dividend of 31.
+static LLVMValueRef by_constant(const divider *state, LLVMValueRef a, LLVMValueRef b)
+{
+    emitter *e = state->e;
+    uint64_t most = (uint64_t)e->ranges[state->inst->operands[0]->id].max;
+    uint64_t divisor = LLVMConstIntGetZExtValue(b);
+    uint64_t scale = (uint64_t)1 << 32;
+    while (most * (divisor - scale % divisor) >= scale) {
+        scale *= 2;
+    }
+    // In a loop, LLVM would give a counter of its own to each product and remainder that it saw.
+    LLVMValueRef factors[] = {a, LLVMConstInt(e->i32, scale / divisor + 1, false)};
+    LLVMValueRef high =
+        llvm_asm(e->unit, ASM_PURE, "mul.hi.u32 $0, $1, $2;", "=r,r,r", e->i32, factors, 2);
+    LLVMValueRef quotient = u32_op(e, IR_SHR, high, emit_i32(e, __builtin_ctzll(scale) - 32));
+    if (state->inst->op == IR_DIV) {
+        return quotient;
+    }
+    LLVMValueRef terms[] = {quotient, u32_op(e, IR_NEG, b, NULL), a};
+    return llvm_asm(e->unit, ASM_PURE, "mad.lo.u32 $0, $1, $2, $3;", "=r,r,r,r", e->i32, terms, 3);
+}
+
+static bool is_small_by_constant(const emitter *e, const ir_inst *inst)
+{
+    scalar_bits divisor = 0;
+    const value_range *range = &e->ranges[inst->operands[0]->id];
+    return inst->op != IR_CDIV && inst->results[0]->type.element == TILE_U32 &&
+           inst->results[0]->type.rank && range->min >= 0 && range->max <= INT32_MAX &&
+           ir_is_constant(inst->operands[1], &divisor) && divisor <= INT32_MAX &&
+           (divisor & (divisor - 1));
+}
+
 static LLVMValueRef ordinary(const divider *state, int index)
 {
     emitter *e = state->e;
@@ -189,7 +222,8 @@ static void divide_group(divider *state, int first, int count, LLVMValueRef *res
     float_divisor by = {0};
     for (int i = first; i < first + count; i++) {
         if (!dtype_is_float(state->type)) {
-            results[i] = quick_integer(state, state->dividends[i], state->divisors[i]);
+            results[i] = (is_small_by_constant(state->e, state->inst) ? by_constant : quick_integer)(
+                state, state->dividends[i], state->divisors[i]);
             continue;
         }
         if (i == first || state->divisors[i] != state->divisors[i - 1]) {
@@ -262,8 +296,10 @@ bool emit_has_shared_divisor(const emitter *e, const ir_inst *inst)
             !e->unit->fast && !inst->mode.approx && !inst->mode.flush && !inst->mode.rounding;
         return inst->op == IR_DIV && type != TILE_F64 && is_exact && (is_shared || is_constant);
     }
-    // LLVM has as good a way for a constant.
-    return dtype_bytes(type) >= 4 && !is_constant && (is_shared || is_invariant(inst));
+    if (is_constant) {
+        return is_small_by_constant(e, inst); // LLVM has as good a way for the rest
+    }
+    return dtype_bytes(type) >= 4 && (is_shared || is_invariant(inst));
 }
 
 void emit_shared_division(emitter *e, const ir_inst *inst, int first, int end)

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+// Vectors of each thread. With fewer, what every warp would spend on the edge is too much.
+#define FEWEST_UNBRANCHED 4
+
 static void fill_with_pad(emitter *e, const ragged_access *job, LLVMValueRef *elements)
 {
     for (int i = 0; i < job->width; i++) {
@@ -82,17 +85,17 @@ static void shift_chunks(emitter *e, const ragged_access *job, const ragged_vect
     emit_window(e, ordered, emit_skew_within(skew, side - 1), result, job->chunk_words);
 }
 
-// Pads what the chunks should not have given, or loads what they could not give.
-static void mend_edge(emitter *e, const ragged_access *job, ragged_vector *vector)
+static LLVMValueRef is_done(emitter *e, const ragged_access *job, const ragged_vector *vector)
 {
-    LLVMValueRef is_done = ragged_moves(e, job, vector, readable(e, job, vector, 0), 0, job->width);
-    if (is_done == vector->row.guard) {
-        return;
-    }
-    row_bounds row;
-    branch edge = ragged_if_edge(e, job, vector, is_done, &row);
+    return ragged_moves(e, job, vector, readable(e, job, vector, 0), 0, job->width);
+}
+
+// Pads what the chunks should not have given, or loads what they could not give.
+static void mend_words(emitter *e, const ragged_access *job, const ragged_vector *vector,
+                       row_bounds row, LLVMValueRef is_edge, LLVMValueRef *mended)
+{
     LLVMValueRef pad = emit_scalar_of(e, ir_access_data(job->site.inst, 0));
-    LLVMValueRef is_narrow = emit_not(e, job->rows_abut);
+    LLVMValueRef is_narrow = emit_and(e, is_edge, emit_not(e, job->rows_abut));
     LLVMValueRef elements[MOST_VECTOR];
     ragged_unpack(e, job, vector->words, elements);
     for (int i = 0; i < ragged_length(job, vector); i++) {
@@ -101,9 +104,35 @@ static void mend_edge(emitter *e, const ragged_access *job, ragged_vector *vecto
         emit_read(e, emit_load_opcode(job->site.inst), emit_and(e, moves, is_narrow),
                   ragged_element(job, vector, i), job->type, &elements[i], 1);
     }
-    LLVMValueRef mended[MOST_WORDS];
     ragged_pack(e, job, elements, mended);
-    emit_end_if(e, &edge, mended, vector->words, job->chunk_words);
+}
+
+// With nothing to shift and one edge, predicates do. ptxas can then start each chunk when it has
+// the registers, as it does for any other load.
+static bool needs_branches(emitter *e, const ragged_access *job)
+{
+    int edges = 0;
+    for (int i = 0; i < job->count; i++) {
+        edges += is_done(e, job, &job->vectors[i]) != job->vectors[i].row.guard;
+    }
+    return job->unknown || edges > 1 || job->count < FEWEST_UNBRANCHED;
+}
+
+static void mend_edge(emitter *e, const ragged_access *job, ragged_vector *vector, bool branches)
+{
+    LLVMValueRef done = is_done(e, job, vector);
+    if (done == vector->row.guard) {
+        return;
+    }
+    LLVMValueRef mended[MOST_WORDS];
+    if (branches) {
+        row_bounds row;
+        branch edge = ragged_if_edge(e, job, vector, done, &row);
+        mend_words(e, job, vector, row, emit_true(e), mended);
+        emit_end_if(e, &edge, mended, vector->words, job->chunk_words);
+    } else {
+        mend_words(e, job, vector, vector->row, emit_not(e, done), mended);
+    }
     memcpy(vector->words, mended, sizeof *mended * (size_t)job->chunk_words);
 }
 
@@ -111,9 +140,10 @@ static void finish(emitter *e, const ragged_access *job)
 {
     llvm_set_line(e->unit, job->site.inst->span);
     ragged_shift_all(e, job, shift_chunks);
+    bool branches = needs_branches(e, job);
     LLVMValueRef *registers = emit_define(e, job->site.inst->results[0]);
     for (ragged_vector *vector = job->vectors; vector < job->vectors + job->count; vector++) {
-        mend_edge(e, job, vector);
+        mend_edge(e, job, vector, branches);
         LLVMValueRef elements[MOST_VECTOR];
         ragged_unpack(e, job, vector->words, elements);
         for (int i = 0; i < ragged_length(job, vector); i++) {

@@ -110,6 +110,33 @@ static void take_bits_of_parts(emitter *e, const ir_inst *inst, int count, LLVMV
     }
 }
 
+// Whether it is `0 <= a && a < n`, perhaps after something else, for an `n` that is not negative.
+static bool tests_both_ends(const emitter *e, const ir_inst *inst)
+{
+    const ir_inst *upper = inst->op == IR_AND ? ir_match(inst->operands[1], IR_LT) : NULL;
+    if (!upper || !inst->results[0]->type.rank || !dtype_is_signed(upper->operands[0]->type.element) ||
+        e->ranges[upper->operands[1]->id].min < 0) {
+        return false;
+    }
+    const ir_inst *before = ir_match(inst->operands[0], IR_AND);
+    const ir_inst *lower = ir_match(before ? before->operands[1] : inst->operands[0], IR_LE);
+    scalar_bits bits = 0;
+    return lower && lower->operands[1] == upper->operands[0] &&
+                   ir_is_constant(lower->operands[0], &bits) && bits == 0;
+}
+
+// A negative number is a large unsigned one.
+static void compare_both_ends(emitter *e, const ir_inst *inst, int count, LLVMValueRef *registers)
+{
+    const ir_inst *before = ir_match(inst->operands[0], IR_AND);
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef sides[3];
+        read_operands(e, inst->operands[1]->inst, i, sides);
+        registers[i] = emit_and(e, before ? e->values[before->operands[0]->id][i] : emit_true(e),
+                                LLVMBuildICmp(e->builder, LLVMIntULT, sides[0], sides[1], ""));
+    }
+}
+
 void emit_elementwise_part(emitter *e, const ir_inst *inst, const bool *wanted)
 {
     const ir_value *result = inst->results[0];
@@ -148,6 +175,8 @@ void emit_elementwise(emitter *e, const ir_inst *inst)
         take_bits_of_parts(e, inst, count, emit_define(e, result));
     } else if (compares_small_indices(e, inst)) {
         compare_indices(e, inst, count, emit_define(e, result));
+    } else if (tests_both_ends(e, inst)) {
+        compare_both_ends(e, inst, count, emit_define(e, result));
     } else if (!emit_narrow_scalar(e, inst)) {
         emit_elementwise_part(e, inst, NULL);
     }

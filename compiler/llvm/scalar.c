@@ -41,6 +41,20 @@ void llvm_split_pair(llvm_unit *unit, LLVMValueRef vector, LLVMValueRef elements
     }
 }
 
+// LLVM would make a select for each part of `a || b`, though a comparison can take in another for
+// nothing. So it is not shown the parts.
+static LLVMValueRef build_select(llvm_unit *unit, LLVMValueRef *operands)
+{
+    LLVMValueRef condition = operands[0];
+    LLVMOpcode how = LLVMIsAInstruction(condition) ? LLVMGetInstructionOpcode(condition) : LLVMRet;
+    if (how == LLVMOr || how == LLVMAnd) {
+        LLVMValueRef parts[] = {LLVMGetOperand(condition, 0), LLVMGetOperand(condition, 1)};
+        condition = llvm_asm(unit, ASM_PURE, how == LLVMOr ? "or.pred $0, $1, $2;" : "and.pred $0, $1, $2;",
+                             "=b,b,b", LLVMTypeOf(condition), parts, 2);
+    }
+    return LLVMBuildSelect(unit->builder, condition, operands[1], operands[2], "");
+}
+
 static LLVMValueRef user_call(llvm_unit *unit, const ir_inst *inst, LLVMValueRef *operands)
 {
     LLVMTypeRef result = llvm_element_type(unit, inst->results[0]->type.element);
@@ -69,7 +83,7 @@ LLVMValueRef llvm_elementwise(llvm_unit *unit, const ir_inst *inst, LLVMValueRef
     tile_dtype result = inst->results[0]->type.element;
     switch (inst->op) {
     case IR_SELECT:
-        return LLVMBuildSelect(unit->builder, operands[0], operands[1], operands[2], "");
+        return build_select(unit, operands);
     case IR_CAST:
         return llvm_cast(unit, type, result, operands[0]);
     case IR_BITCAST:

@@ -64,6 +64,53 @@ moved_tile separate_scalar(rewriter *r, ir_value *value)
     return separate(r, value, &budget);
 }
 
+// A term for each set of a tile's axes, which varies along those alone.
+typedef struct {
+    ir_value *terms[1 << TILE_MAX_RANK];
+    int budget;
+    int steps; // that were taken apart
+} axis_sum;
+
+static void add_terms(rewriter *r, axis_sum *sum, ir_value *value, ir_value *factor)
+{
+    const ir_inst *inst = --sum->budget < 0 ? NULL : value->inst;
+    if (!inst || !is_linear(inst) || !never_wraps(r, inst)) {
+        unsigned axes = 0;
+        for (int axis = 0; axis < value->type.rank; axis++) {
+            axes |= (unsigned)!is_uniform_along(value, axis) << axis;
+        }
+        ir_value *term = build_binary(r, IR_MUL, build_cast(r, value, TILE_I64), factor);
+        sum->terms[axes] = sum->terms[axes] ? build_binary(r, IR_ADD, sum->terms[axes], term) : term;
+        return;
+    }
+    sum->steps += inst->op != IR_CAST;
+    if (inst->op == IR_MUL) {
+        factor = build_binary(r, IR_MUL, factor,
+                              build_cast(r, splat_source(inst->operands[1]), TILE_I64));
+    }
+    add_terms(r, sum, inst->operands[0], factor);
+    if (inst->op == IR_ADD || inst->op == IR_SUB) {
+        add_terms(r, sum, inst->operands[1],
+                  inst->op == IR_SUB ? build_unary(r, IR_NEG, factor) : factor);
+    }
+}
+
+// The tile as `type`. If it is made of rows and columns, they meet only in one last sum.
+static ir_value *sum_by_axes(rewriter *r, ir_value *tile, tile_dtype type)
+{
+    axis_sum sum = {.budget = SEARCH_BUDGET};
+    add_terms(r, &sum, tile, build_integer(r, TILE_I64, 1));
+    int all = (1 << tile->type.rank) - 1;
+    ir_value *total = build_constant(r, ir_with_element(tile->type, type), 0);
+    for (int axes = 0; axes < all; axes++) {
+        if (sum.terms[axes]) {
+            total = build_binary(r, IR_ADD, total, build_cast(r, sum.terms[axes], type));
+            sum.steps--;
+        }
+    }
+    return sum.terms[all] || sum.steps < 0 ? build_cast(r, tile, type) : total;
+}
+
 bool rule_gathers(rewriter *r, ir_inst *inst)
 {
     for (int axis = 0; inst->access && axis < inst->access->rank && opt_is_in_loop(inst); axis++) {
@@ -75,7 +122,7 @@ bool rule_gathers(rewriter *r, ir_inst *inst)
         bool is_small =
             stays_small(r, position, -MOST_SMALL) && stays_small(r, ir_access_upper(inst, axis), 0);
         tile_dtype type = is_small ? TILE_I32 : TILE_I64;
-        position = build_binary(r, IR_ADD, build_cast(r, parts.tile, type),
+        position = build_binary(r, IR_ADD, sum_by_axes(r, parts.tile, type),
                                 build_cast(r, parts.scalar, type));
         inst->operands[axis] = build_cast(r, position, TILE_I64);
     }

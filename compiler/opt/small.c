@@ -83,7 +83,12 @@ static bool has_much_to_check(const ir_kernel *kernel)
         for (int axis = 0; inst->access && axis < inst->access->rank; axis++) {
             accesses += ir_access_position(inst, axis)->type.rank ? FEW_ACCESSES : 0;
         }
-        accesses += inst->access && ir_access_type(inst)->rank;
+        if (inst->access && ir_access_type(inst)->rank) {
+            // Rows that start anywhere have edges to find.
+            bool is_ragged = kernel->premises && inst->access->rank > 1 &&
+                             !kernel->premises->arrays[inst->access->param].aligned;
+            accesses += is_ragged ? FEW_ACCESSES : 1;
+        }
         if (ir_is_loop(inst) || accesses > FEW_ACCESSES) {
             return true;
         }

@@ -59,7 +59,7 @@ def placed(array, start, gap=0):
 
 
 @pytest.mark.parametrize("gap, by", [(0, 0), (2, -5)])
-@pytest.mark.parametrize("bm, bn", [(1, 512), (8, 128)])
+@pytest.mark.parametrize("bm, bn", [(1, 512), (8, 128), (16, 128), (32, 64)])
 @pytest.mark.parametrize("dtype", ["i8", "bf16", "f32"])
 def test_tiles_that_abut(device, dtype, bm, bn, gap, by):
     x, y = (placed(integers((17, 1101), dtype), start, gap) for start in (3, 1))
@@ -68,7 +68,7 @@ def test_tiles_that_abut(device, dtype, bm, bn, gap, by):
     assert_equal(y, expected)
 
 
-@pytest.mark.parametrize("dtype, n", [("i8", 1023), ("f16", 1025), ("f16", 1030)])
+@pytest.mark.parametrize("dtype, n", [("i8", 1023), ("f16", 1025), ("f16", 1030), ("f16", 4093)])
 def test_whole_rows_of_an_odd_length(device, dtype, n):
     x, w = integers((16, n), dtype), integers(n, dtype)
     y, z = device.run(SUMS, x, w)

@@ -145,3 +145,33 @@ def test_compaction(device):
     }"""
     x = random(500)
     assert_equal(device.run(source, x), np.pad(x[x > 0], (0, (x <= 0).sum())))
+
+
+@pytest.mark.parametrize("divisor", [3, 7, 49, 1000, 65537, 2**30 + 1, 2**31 - 1])
+@pytest.mark.parametrize("bits", [8, 20, 31])
+def test_indices_of_known_size_over_a_constant(device, divisor, bits):
+    source = f"""kernel k(x: i32[64]) -> (q: i32[64], r: i32[64]) grid(1) {{
+        let a = load(x, [0], [64]) & {2**bits - 1};
+        store(q, [0], a / {divisor});
+        store(r, [0], a % {divisor});
+    }}"""
+    # A multiplier's error is greatest just below the last multiples.
+    multiples = (2**bits - 1) // divisor - np.arange(20)
+    edges = (multiples[:, None] * divisor + [-1, 0, 1]).ravel()
+    x = np.int32(np.r_[edges, 0, 1, divisor - 1, 2**bits - 1] % 2**bits)
+    q, r = device.run(source, x)
+    assert_equal(q, x // divisor)
+    assert_equal(r, x % divisor)
+
+
+@pytest.mark.parametrize("limit", [-3, 0, 5, 2**31 - 1])
+def test_a_mask_of_both_ends(device, limit):
+    source = """kernel k(x: i32[8], n: i32) -> (y: bool[8], z: bool[8]) grid(1) {
+        let a = load(x, [0], [8]);
+        store(y, [0], a >= 0 && a < n);
+        store(z, [0], a != 4 && a >= 0 && a < max(n, 0));
+    }"""
+    x = np.int32([-(2**31), -4, -1, 0, 4, 5, 2**31 - 2, 2**31 - 1])
+    y, z = device.run(source, x, limit)
+    assert_equal(y, (x >= 0) & (x < limit))
+    assert_equal(z, y & (x != 4))

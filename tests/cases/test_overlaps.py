@@ -38,6 +38,44 @@ FEW_ROWS = """kernel k(x: f16[M, N]) -> (y: f16[M, N]) grid(2) {
     }
 }"""
 
+ODD_PLANES = """kernel k(x: f16[B, C, P]) -> (y: f32[C]) grid(C) {
+    let mut sums = zeros([4, 256], f32);
+    for i in range(cdiv(B, 4)) {
+        for j in range(cdiv(P, 256)) {
+            sums += load(x[:, bid(0)], [i, j], [4, 256], pad = 1);
+        }
+    }
+    y[bid(0)] = sum(sums);
+}"""
+IN_TURN = """kernel k(x: mut f16[M, N], by: int) grid(M) {
+    store(x[bid(0)], [0], load(x[bid(0)], [0], [256]) + 1);
+    store(x[bid(0)], [by], load(x[bid(0)], [by], [256]) * 2);
+}"""
+
+
+@pytest.mark.parametrize("batch, length", [(3, 200), (9, 777), (5, 3001)])
+def test_tiles_that_are_prefetched_across_a_nest(device, batch, length):
+    x = integers((batch, 3, length), "f16")
+    padding = -(-batch // 4) * 4 * -(-length // 256) * 256 - batch * length
+    assert_equal(device.run(ODD_PLANES, x), wide(x).sum((0, 2)) + padding)
+
+
+@pytest.mark.parametrize("by", [0, 1])
+def test_a_prefetched_tile_is_read_after_the_store(device, by):
+    x = integers((3, 400), "f16")
+    expected = x + (np.arange(400) < 256)
+    expected[:, 256 * by : 256 * by + 256] *= 2
+    device.run(IN_TURN, x, by)
+    assert_equal(x, expected)
+
+
+def test_a_third_axis_that_the_kernel_does_not_ask_for(device):
+    source = "kernel k(y: mut i32[3, 5]) { atomic_add(y, [bid(0), bid(1)], 1); }"
+    for depth in 1, 2:
+        y = np.zeros((3, 5), np.int32)
+        device.run(source, y, grid=(3, 5, depth))
+        assert_equal(y, np.full((3, 5), depth))
+
 
 @pytest.mark.parametrize("length", [512, 333])
 def test_rows_that_are_prefetched_for_later_blocks(device, length):

@@ -11,6 +11,8 @@ from harness import EXAMPLES, run_tilec
 
 PATHS = {
     "ROW_SUMS": "prefetch x f16[512]: into the L2 cache",
+    "ODD_PLANES": "prefetch x f16[4, 256]: into the L2 cache",
+    "IN_TURN": "prefetch x f16[256]: into the L2 cache",
     "WEIGHTED": "load g f32[64]: 4-byte cp.async into a ring",
     "SUMMED": "atomic c f32[64, 64]: TMA",
     "FEW_ROWS": "load x f16[4, 512]: 16-byte cp.async into a ring",

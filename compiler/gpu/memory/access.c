@@ -319,7 +319,7 @@ static bool has_long_ragged_rows(const gpu_plan *plan, const ir_inst *inst)
     const ir_type *type = ir_access_type(inst);
     int unit = plan->entry.facts.arrays[inst->access->param].unit_axis;
     return access->ragged_alignment && access->upper[unit].max >= SHORTEST_RAGGED_ROW &&
-           type->shape[access->fastest_axis] >= SHORTEST_RAGGED_ROW / 2 &&
+           type->shape[access->fastest_axis] >= SHORTEST_RAGGED_TILE &&
            ir_element_count(type) >= FEWEST_RAGGED * (int64_t)plan->space.count;
 }
 

@@ -95,7 +95,28 @@ static void place_in_order(const gpu_plan *plan, ir_builder *at, ir_value *numbe
     }
 }
 
-static void place_block(const gpu_plan *plan, ir_builder *at, ir_value *number,
+// One division is enough, unless the grid has a third axis all the same.
+static void place_in_plane(const gpu_plan *plan, ir_builder *at, ir_value *number,
+                           ir_value *const *grid, ir_value **block)
+{
+    ir_builder flat = branch_open(at, with_constant(at, IR_EQ, grid[2], 1));
+    block[1] = gpu_build_divide(&flat, &block[0], grid[0]);
+    ir_builder deep = branch_turn(&flat, block, 3);
+    place_in_order(plan, &deep, number, grid, block);
+    branch_close(&deep, block, 3);
+}
+
+// Whether the body asks for the block's number along the second axis, and not along the third.
+static bool is_in_plane(const ir_region *body)
+{
+    unsigned axes = 0;
+    IR_WALK (inst, body) {
+        axes |= inst->op == IR_BLOCK_ID ? 1U << inst->index : 0;
+    }
+    return axes >> 1 == 1;
+}
+
+static void place_block(const gpu_plan *plan, ir_builder *at, ir_value *number, bool is_plane,
                         ir_value *const *grid, ir_value **block)
 {
     if (plan->producer || plan->order != ORDER_PLAIN || plan->grid_axes[0] != 0) {
@@ -107,7 +128,11 @@ static void place_block(const gpu_plan *plan, ir_builder *at, ir_value *number,
     block[1] = block[2] = constant(at, 0);
     ir_builder in_first_row = branch_open(at, ir_build_binary(at, IR_LT, number, grid[0]));
     ir_builder beyond = branch_turn(&in_first_row, block, 3);
-    place_in_order(plan, &beyond, number, grid, block);
+    if (is_plane && plan->grid_axes[1] == 1) {
+        place_in_plane(plan, &beyond, number, grid, block);
+    } else {
+        place_in_order(plan, &beyond, number, grid, block);
+    }
     branch_close(&beyond, block, 3);
 }
 
@@ -142,7 +167,7 @@ typedef struct {
 static void run_block(const walk *state, ir_builder *at, ir_value *number, ir_value *turn)
 {
     ir_value *block[3];
-    place_block(state->plan, at, number, state->grid, block);
+    place_block(state->plan, at, number, is_in_plane(state->body), state->grid, block);
     move_body(at, state->body, block, turn);
 }
 

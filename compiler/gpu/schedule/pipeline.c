@@ -8,6 +8,7 @@
 // Any other load stays where it is, and `--stats` is told why. What overlaps dots with other work
 // depends on their registers, so delay.c and waits.c follow once there are layouts.
 #include "compiler/gpu/schedule/pipeline.h"
+#include "compiler/gpu/schedule/prefetch.h"
 
 // Of a ring that the consumers fill for their own dots.
 #define USUAL_COPY_STAGES 4
@@ -292,12 +293,16 @@ static void lift_loads(const pipeliner *state, const ir_inst *loop)
     }
 }
 
-// What all blocks load comes from the cache, and a ragged load needs its data at once.
+// What all blocks load comes from the cache.
+static bool is_own_data(const pipeliner *state, const ir_value *tile)
+{
+    return tile->type.rank && !state->indexes[tile->id] && state->grid_axes[tile->id];
+}
+
+// A ragged load needs its data at once.
 static bool gains_by_a_lead(const pipeliner *state, const ir_inst *load)
 {
-    const ir_value *tile = load->results[0];
-    return tile->type.rank && !state->indexes[tile->id] && state->grid_axes[tile->id] &&
-           !load->note->access->ragged_alignment;
+    return is_own_data(state, load->results[0]) && !load->note->access->ragged_alignment;
 }
 
 // The loads of tiles that can start early, and gain by it.
@@ -375,6 +380,21 @@ static bool try_registers(gpu_plan *plan, gpu_leads *leads, ir_inst *load, int64
     return true;
 }
 
+// A prefetch costs registers too, so tiles that wait in those get one only to bridge a nest.
+static void prefetch_the_rest(const pipeliner *state, const ir_inst *loop, bool some_are_held)
+{
+    if (is_short(state, loop) || (some_are_held && !gpu_loop_around(loop))) {
+        return;
+    }
+    gpu_leads rest = {0};
+    IR_FOR_EACH (inst, loop->regions[0]) {
+        if (is_first_load(state, inst) && is_own_data(state, inst->results[0])) {
+            add_lead(state->plan, &rest, inst, NULL);
+        }
+    }
+    gpu_prefetch_iterations(state->plan, rest.loads, rest.count, some_are_held, state->ranges);
+}
+
 // Scalars and indices go last. An index then runs one iteration ahead of the load that needs it,
 // wherever that has moved to.
 static gpu_leads choose_small_loads(gpu_plan *plan, const ir_inst *loop, int64_t *words)
@@ -412,6 +432,9 @@ static void pipeline_stream(const pipeliner *state, ir_inst *loop)
             report(plan, load, "it would take too many registers; use smaller tiles");
             plan->spends_registers |= gpu_is_crowding(plan, load);
         }
+    }
+    if (!ring.count) {
+        prefetch_the_rest(state, loop, held.count > 0);
     }
     gpu_expand_stages(plan, loop, &held, state->ranges);
 

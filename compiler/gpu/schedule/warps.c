@@ -15,6 +15,7 @@ typedef struct {
     bool has_wgmma;
     bool crosses_threads; // a reduction or scan, which fewer threads make cheaper
     bool crosses_in_loop;
+    bool is_slow_to_address;
     bool needs_one_block;
     const ir_type *heaviest, *heaviest_in_loop; // of the tiles that are accessed
 } demands;
@@ -32,6 +33,21 @@ static int64_t bytes_of(const ir_type *type)
 static const ir_type *heavier(const ir_type *a, const ir_type *b)
 {
     return !b || bytes_of(a) > bytes_of(b) ? a : b;
+}
+
+// Whether each thread spends long on the access, however little it moves: in every iteration on the
+// indices of a gather, or on the edges of rows that are realigned.
+static bool is_slow_to_address(const gpu_plan *plan, const ir_inst *inst)
+{
+    const ir_access *access = inst->access;
+    const ir_type *tile = ir_access_type(inst);
+    const array_facts *facts = &plan->options->facts.arrays[access->param];
+    if (tile->rank > 1 && gpu_is_in_loop(inst) && !gpu_has_scalar_operands(inst, access->rank)) {
+        return true;
+    }
+    int along = facts->has_unit_axis ? access->tile_axis[facts->unit_axis] : -1;
+    return along >= 0 && !facts->aligned && dtype_bytes(tile->element) < 4 &&
+           tile->shape[along] >= SHORTEST_RAGGED_TILE && tile->shape[along] < ir_element_count(tile);
 }
 
 static demands find_demands(const gpu_plan *plan)
@@ -53,6 +69,7 @@ static demands find_demands(const gpu_plan *plan)
         }
         if (ir_has_flag(inst, OP_ACCESS) && ir_access_type(inst)->rank) {
             found.heaviest = heavier(ir_access_type(inst), found.heaviest);
+            found.is_slow_to_address |= is_slow_to_address(plan, inst);
             if (gpu_is_in_loop(inst)) {
                 found.heaviest_in_loop = heavier(ir_access_type(inst), found.heaviest_in_loop);
             }
@@ -99,7 +116,7 @@ static int warps_for_dot(const gpu_plan *plan, const demands *found)
 // A loop in which the threads meet sets the pace, and not what is stored once at its end.
 static int warps_for_streaming(const gpu_plan *plan, const demands *found, int64_t elements)
 {
-    int vectors = found->crosses_threads ? 4 : 2;
+    int vectors = found->crosses_threads || found->is_slow_to_address ? 4 : 2;
     const ir_type *paced = found->crosses_in_loop && found->heaviest_in_loop
                                ? found->heaviest_in_loop
                                : found->heaviest;

@@ -222,8 +222,9 @@ static void divide_group(divider *state, int first, int count, LLVMValueRef *res
     float_divisor by = {0};
     for (int i = first; i < first + count; i++) {
         if (!dtype_is_float(state->type)) {
-            results[i] = (is_small_by_constant(state->e, state->inst) ? by_constant : quick_integer)(
-                state, state->dividends[i], state->divisors[i]);
+            results[i] = (is_small_by_constant(state->e, state->inst)
+                              ? by_constant
+                              : quick_integer)(state, state->dividends[i], state->divisors[i]);
             continue;
         }
         if (i == first || state->divisors[i] != state->divisors[i - 1]) {

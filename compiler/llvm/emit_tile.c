@@ -114,7 +114,8 @@ static void take_bits_of_parts(emitter *e, const ir_inst *inst, int count, LLVMV
 static bool tests_both_ends(const emitter *e, const ir_inst *inst)
 {
     const ir_inst *upper = inst->op == IR_AND ? ir_match(inst->operands[1], IR_LT) : NULL;
-    if (!upper || !inst->results[0]->type.rank || !dtype_is_signed(upper->operands[0]->type.element) ||
+    if (!upper || !inst->results[0]->type.rank ||
+        !dtype_is_signed(upper->operands[0]->type.element) ||
         e->ranges[upper->operands[1]->id].min < 0) {
         return false;
     }
@@ -122,7 +123,7 @@ static bool tests_both_ends(const emitter *e, const ir_inst *inst)
     const ir_inst *lower = ir_match(before ? before->operands[1] : inst->operands[0], IR_LE);
     scalar_bits bits = 0;
     return lower && lower->operands[1] == upper->operands[0] &&
-                   ir_is_constant(lower->operands[0], &bits) && bits == 0;
+           ir_is_constant(lower->operands[0], &bits) && bits == 0;
 }
 
 // A negative number is a large unsigned one.

@@ -49,8 +49,9 @@ static LLVMValueRef build_select(llvm_unit *unit, LLVMValueRef *operands)
     LLVMOpcode how = LLVMIsAInstruction(condition) ? LLVMGetInstructionOpcode(condition) : LLVMRet;
     if (how == LLVMOr || how == LLVMAnd) {
         LLVMValueRef parts[] = {LLVMGetOperand(condition, 0), LLVMGetOperand(condition, 1)};
-        condition = llvm_asm(unit, ASM_PURE, how == LLVMOr ? "or.pred $0, $1, $2;" : "and.pred $0, $1, $2;",
-                             "=b,b,b", LLVMTypeOf(condition), parts, 2);
+        condition =
+            llvm_asm(unit, ASM_PURE, how == LLVMOr ? "or.pred $0, $1, $2;" : "and.pred $0, $1, $2;",
+                     "=b,b,b", LLVMTypeOf(condition), parts, 2);
     }
     return LLVMBuildSelect(unit->builder, condition, operands[1], operands[2], "");
 }

@@ -80,7 +80,8 @@ static void add_terms(rewriter *r, axis_sum *sum, ir_value *value, ir_value *fac
             axes |= (unsigned)!is_uniform_along(value, axis) << axis;
         }
         ir_value *term = build_binary(r, IR_MUL, build_cast(r, value, TILE_I64), factor);
-        sum->terms[axes] = sum->terms[axes] ? build_binary(r, IR_ADD, sum->terms[axes], term) : term;
+        sum->terms[axes] =
+            sum->terms[axes] ? build_binary(r, IR_ADD, sum->terms[axes], term) : term;
         return;
     }
     sum->steps += inst->op != IR_CAST;

@@ -25,8 +25,7 @@ static bool can_copy_operands(const prefetcher *state, const ir_inst *inst, int 
     for (int i = 0; can && i < inst->operand_count; i++) {
         const ir_inst *source = inst->operands[i]->inst;
         can = is_known(state, inst->operands[i]) ||
-              (source && source->op != IR_LOAD &&
-               gpu_can_run_ahead(source) &&
+              (source && source->op != IR_LOAD && gpu_can_run_ahead(source) &&
                can_copy_operands(state, source, budget));
     }
     return can;

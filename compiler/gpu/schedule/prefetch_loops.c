@@ -3,7 +3,6 @@
 // which neither a ring nor registers reach.
 #include "compiler/gpu/schedule/prefetch.h"
 
-
 // What a block should have on its way.
 #define BYTES_AHEAD 16384
 #define MOST_ITERATIONS 8

@@ -47,7 +47,8 @@ static bool is_slow_to_address(const gpu_plan *plan, const ir_inst *inst)
     }
     int along = facts->has_unit_axis ? access->tile_axis[facts->unit_axis] : -1;
     return along >= 0 && !facts->aligned && dtype_bytes(tile->element) < 4 &&
-           tile->shape[along] >= SHORTEST_RAGGED_TILE && tile->shape[along] < ir_element_count(tile);
+           tile->shape[along] >= SHORTEST_RAGGED_TILE &&
+           tile->shape[along] < ir_element_count(tile);
 }
 
 static demands find_demands(const gpu_plan *plan)

@@ -6,7 +6,8 @@ import pytest
 from harness import assert_equal, integers, wide
 
 ROW_SUMS = """kernel k<W = 512>(x: f16[B, M, N]) -> (y: f32[B, M]) grid(M, B) {
-    y[bid(1), bid(0)] = sum(load(x[bid(1), bid(0)], [0], [W]) as f32);
+    let row = load(x[bid(1), bid(0)], [0], [W]) as f32;
+    y[bid(1), bid(0)] = sum(maximum(row, min(row)));
 }"""
 WEIGHTED = """kernel k(a: f16[64, K], b: f16[K, 64], g: f32[K, 3]) -> (c: f32[64, 64]) grid(1) {
     let mut acc = zeros([64, 64], f32);

@@ -29,6 +29,11 @@ def statistics(path, *options):
     return run_tilec(path, *arguments, *options).stdout.split("\n\n")[0]
 
 
+def test_a_block_that_only_sums_up_prefetches_nothing():
+    found = statistics(EXAMPLES / "basics/sum.tile")
+    assert "load x" in found and "prefetch" not in found
+
+
 @pytest.mark.parametrize("name", PATHS)
 def test_paths(name, tmp_path):
     assert PATHS[name] in statistics(written(tmp_path, getattr(cases, name)))

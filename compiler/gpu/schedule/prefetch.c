@@ -31,14 +31,30 @@ static ir_value *choose_distance(const gpu_plan *plan, ir_builder *at)
     return ir_build_binary(at, IR_DIV, all, ir_build_constant(at, TILE_U32, (scalar_bits)share));
 }
 
+// Such a block ends as soon as its tiles have come, and so is never idle.
+static bool only_sums_up(const gpu_plan *plan)
+{
+    int reductions = 0;
+    IR_WALK (inst, plan->kernel->body) {
+        reductions += inst->op == IR_REDUCE;
+        bool writes = inst->op == IR_STORE || inst->op == IR_ATOMIC;
+        if (ir_has_flag(inst, OP_MATH) ||
+            (writes && ir_element_count(ir_access_type(inst)) > plan->space.count)) {
+            return false;
+        }
+    }
+    return reductions == 1;
+}
+
 void gpu_prefetch_blocks(gpu_plan *plan)
 {
     ir_kernel *kernel = plan->kernel;
     ir_inst *meeting = kernel->body->first;
     while (meeting && meeting->op != IR_REDUCE && meeting->op != IR_SCAN) {
-        meeting = meeting->next;
+        meeting = ir_is_loop(meeting) ? NULL : meeting->next;
     }
-    if (!meeting || ir_contains(kernel->body, IR_DOT) || plan->options->for_size) {
+    if (!meeting || only_sums_up(plan) || ir_contains(kernel->body, IR_DOT) ||
+        plan->options->for_size) {
         return;
     }
     int axes = 1;

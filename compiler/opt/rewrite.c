@@ -18,6 +18,7 @@ struct rewriter {
     ir_value **replacements;
     value_range *ranges;
     int capacity;
+    int solved_count; // of the values that the walk began with
 };
 
 static void walk_region(rewriter *r, ir_region *region);
@@ -170,8 +171,23 @@ static void walk_combination(rewriter *r, ir_inst *inst)
     ir_remove(inst);
 }
 
+// Nothing is known of a load, a loop or the like that a rule has put in the walk's way.
+static void widen_unsolved(rewriter *r, ir_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (values[i]->id >= r->solved_count) {
+            r->ranges[values[i]->id] =
+                range_within_limits(range_of_type(values[i]->type.element), values[i]);
+        }
+    }
+}
+
 static void walk_other(rewriter *r, ir_inst *inst)
 {
+    widen_unsolved(r, inst->results, inst->result_count);
+    for (int i = 0; i < 2 && inst->regions[i]; i++) {
+        widen_unsolved(r, inst->regions[i]->params, inst->regions[i]->param_count);
+    }
     if (rule_control(r, inst) || (r->rules->inst && r->rules->inst(r, inst))) {
         ir_remove(inst);
     } else if (inst->op == IR_REDUCE || inst->op == IR_SCAN) {
@@ -212,5 +228,6 @@ void rewrite_kernel(rewriter *r, const rule_set *rules)
     memset((void *)r->replacements, 0, r->capacity * sizeof *r->replacements);
     // The walk finds other ranges as it goes, but needs these for carried values and branches.
     ranges_solve(r->kernel, NULL, r->ranges);
+    r->solved_count = r->kernel->value_count;
     walk_region(r, r->kernel->body);
 }

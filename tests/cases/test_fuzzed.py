@@ -192,3 +192,19 @@ def test_an_iteration_that_is_started_in_vain_stays_in_bounds(device, body):
     a, b = integers((64, 160), "f16"), integers((160, 64), "f16")
     c = device.run(BACKWARDS.format(body), a, b, np.ones(5, np.int32))
     assert_equal(c, wide(a) @ wide(b))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i32", "u64"])
+def test_integers_that_a_short_loop_loads(device, dtype):
+    x = integers((3, 32), dtype, 0)
+    y = device.run(
+        """kernel k<T>(x: T[3, 32]) -> (y: T[32]) grid(1) {
+            let mut sums = zeros([32], T);
+            for i in range(3) {
+                sums += load(x[i], [0], [32]) * x[i, 0];
+            }
+            store(y, [0], sums);
+        }""",
+        x,
+    )
+    assert_equal(y, (x * x[:, :1]).sum(0, dtype=x.dtype))

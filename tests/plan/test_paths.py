@@ -157,7 +157,7 @@ def test_clusters_take_several_rows_if_those_share_weights(name, repeats):
 
 
 @pytest.mark.parametrize(
-    "depth, stages, is_staged", [(64, 4, True), (96, 3, False), (128, 2, True)]
+    "depth, stages, is_staged", [(64, 4, True), (96, 3, False), (112, 2, True)]
 )
 def test_a_third_stage_comes_before_a_staged_store(depth, stages, is_staged):
     text = run_tilec(EXAMPLES / "matmul.tile", f"-DBK={depth}", *STATISTICS).stdout

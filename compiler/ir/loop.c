@@ -143,7 +143,7 @@ bool ir_contains(const ir_region *region, ir_op op)
 static bool loads_tiles_in_loop(const ir_inst *inst)
 {
     const ir_inst *owner = inst->parent->owner;
-    bool loads = ir_has_flag(inst, OP_READS) && inst->op != IR_ATOMIC;
+    bool loads = inst->access && ir_has_flag(inst, OP_READS) && inst->op != IR_ATOMIC;
     return loads && inst->results[0]->type.rank && owner && ir_is_loop(owner);
 }
 

@@ -133,7 +133,8 @@ MATMUL = f"""
 import ctypes, numpy, tilec
 a = tilec.to_device(numpy.ones((512, 64), numpy.float16))
 b = tilec.to_device(numpy.ones((64, 256), numpy.float16))
-assert (tilec.load({str(EXAMPLES / "matmul.tile")!r}).matmul(a, b).to_numpy() == 64).all()
+c = tilec.load({str(EXAMPLES / "matmul.tile")!r}).matmul(a, b, BM=192, BN=192)  # in no cluster
+assert (c.to_numpy() == 64).all()
 print(ctypes.CDLL("libcuda.so.1").tile_sim_last_blocks())
 """
 

@@ -54,8 +54,8 @@ static void advance(reader *in)
 {
     for (in->word = NULL; !in->word && *in->next;) {
         char *start = in->next + strspn(in->next, SPACES);
-        char *end = start + strcspn(start, "\n");
-        in->next = end + (*end != '\0');
+        char *end = start + strcspn(start, "\r\n");
+        in->next = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
         in->line++;
         while (end > start && strchr(SPACES, end[-1])) {
             end--;

@@ -220,8 +220,9 @@ def test_a_default_that_follows_from_an_extent(target):
 def test_a_file_as_people_save_it_or_damage_it(target, tmp_path):
     text = saved_winners(path := tmp_path / "slow.winners", 100)
     respaced = text.replace("    ", "\t").replace("DELAY=1", "DELAY = 1 ").replace("\n", "\r\n")
-    path.write_bytes(respaced.rstrip().encode("utf-8-sig"))
-    assert delay_of(kernel(QUICK, cache=False, winners=path)(ones(100))) == 1
+    for saved in respaced.rstrip(), text.replace("\n", "\r"):
+        path.write_bytes(saved.encode("utf-8-sig"))
+        assert delay_of(kernel(QUICK, cache=False, winners=path)(ones(100))) == 1
     for damaged, message in (
         (text.replace("DELAY=1", "DELAY=2").encode(), "winners:3: this winner has been changed"),
         (text.replace("N=100", "N=128").encode(), "has been changed"),

@@ -148,6 +148,12 @@ def test_long_steps_are_cut_until_enough_stages_fit(tmp_path, form):
     assert "stages 4" in plan and "bf16[128, 128] = fill b" in plan
 
 
+@pytest.mark.parametrize("hint, depth", [(1, 256), (2, 128), (4, 64)])
+def test_steps_are_cut_only_as_far_as_a_hint_needs(hint, depth):
+    plan = usual_plan(EXAMPLES / "matmul.tile", "-DBK=256", f"-Dstages={hint}")
+    assert f"stages {hint}" in plan and f"bf16[128, {depth}] = fill a" in plan
+
+
 @pytest.mark.parametrize(
     "hints, steps, size, stages",
     [("", 4, 64, 0), ("", 4, 16, 2), ("@stages(3)", 4, 64, 3), ("", 9, 64, 4)],

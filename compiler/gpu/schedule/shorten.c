@@ -76,8 +76,10 @@ static int choose_cuts(const gpu_plan *plan, const ir_inst *dot)
         return 0;
     }
     int64_t bytes = 2 * (ir_element_count(left) + ir_element_count(&dot->operands[1]->type));
+    int hint = plan->choices.stages;
+    int wanted = hint && hint < ENOUGH_STAGES ? hint : ENOUGH_STAGES;
     int cuts = 0;
-    while (ENOUGH_STAGES * (bytes >> cuts) > plan->options->target->shared_bytes &&
+    while (wanted * (bytes >> cuts) > plan->options->target->shared_bytes &&
            (left->shape[1] >> cuts) % (2 * SHORTEST_PART) == 0) {
         cuts++;
     }
@@ -142,7 +144,7 @@ static void shorten(const gpu_plan *plan, ir_inst *loop, ir_inst *dot, int cuts)
 
 void gpu_shorten_steps(gpu_plan *plan)
 {
-    if (!plan->choices.roles || plan->choices.stages) {
+    if (!plan->choices.roles) {
         return;
     }
     IR_WALK (loop, plan->kernel->body) {

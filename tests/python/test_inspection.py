@@ -92,3 +92,30 @@ def test_static_print_speaks_once_for_each_instance(device):
         for name in ("f32", "i32")
         for i in range(2)
     ]
+
+
+def fail_an_assertion_in_a_race(target):
+    import contextlib
+    import io
+    import warnings
+
+    k = kernel("""kernel k(x: f32[N]) -> (y: f32[4]) grid(2) {
+        let t = load(x, [bid(0)], [4]);
+        static_print("hello");
+        store(y, [0], t);
+        assert(t < 6);
+    }""")
+    with (
+        contextlib.redirect_stderr(io.StringIO()) as shown,
+        warnings.catch_warnings(record=True) as found,
+        pytest.raises(tilec.KernelAssertionError),
+    ):
+        warnings.simplefilter("always")
+        k(place(target, np.arange(8, dtype="f")))
+    return shown.getvalue(), [each.category.__name__ for each in found]
+
+
+@pytest.mark.devices("interp")
+def test_a_failed_assertion_hides_nothing_else(device):
+    shown, categories = device.call(fail_an_assertion_in_a_race)
+    assert "note: hello" in shown and categories == ["InterpreterWarning"]

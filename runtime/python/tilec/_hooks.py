@@ -156,18 +156,26 @@ def caller_level() -> int:
     return level
 
 
+def issue(diagnostic: Diagnostic, from_interpreter: bool) -> None:
+    if diagnostic.severity == "note":
+        print(diagnostic.text, end="", file=sys.stderr)
+        return
+    category = InterpreterWarning if from_interpreter else CompileWarning
+    warning = category(diagnostic.text.rstrip("\n"))
+    warning.diagnostic = diagnostic
+    warnings.warn(warning, stacklevel=caller_level())
+
+
 def report(status: str, message: str, found: list[tuple[bool, tuple[Any, ...]]]) -> None:
     """Issues the warnings of a call to the libraries, and raises its error if it had one."""
     diagnostics = tuple(Diagnostic(*fields) for _, fields in found)
-    if status != "TILE_OK":
-        error = ERROR_OF_STATUS.get(status, Error)(message)
-        error.diagnostics = diagnostics
-        raise error
-    for (from_interpreter, _), diagnostic in zip(found, diagnostics, strict=True):
-        if diagnostic.severity == "note":
-            print(diagnostic.text, end="", file=sys.stderr)
-            continue
-        category = InterpreterWarning if from_interpreter else CompileWarning
-        warning = category(diagnostic.text.rstrip("\n"))
-        warning.diagnostic = diagnostic
-        warnings.warn(warning, stacklevel=caller_level())
+    said = "" if status == "TILE_OK" else message
+    try:
+        for (from_interpreter, _), diagnostic in zip(found, diagnostics, strict=True):
+            if diagnostic.severity != "error" and diagnostic.text.strip() not in said:
+                issue(diagnostic, from_interpreter)
+    finally:  # a warning may have been made to raise, and the error matters more
+        if status != "TILE_OK":
+            error = ERROR_OF_STATUS.get(status, Error)(message)
+            error.diagnostics = diagnostics
+            raise error

@@ -243,6 +243,12 @@ static void refuse(gpu_plan *plan)
         .help = "use smaller tiles; the operands of a dot, and tiles whose elements move between "
                 "threads, pass through shared memory",
         .lacks_shared = true};
+    if (target->capability == 80 && !plan->options->launch) {
+        plan->refusal.help =
+            arena_printf(plan->memory,
+                         "%s. A file for sm_80 keeps to what every later GPU has; an A100 has more",
+                         plan->refusal.help);
+    }
     if (largest) {
         plan->refusal.note =
             arena_printf(plan->memory, "the largest is this %s, of %d bytes",

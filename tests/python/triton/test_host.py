@@ -157,6 +157,14 @@ def test_on_the_host_the_first_configuration_that_compiles_runs_once(target):
 
 
 @on_gpus
+@pytest.mark.parametrize("option, expected", [("reset_to_zero", 1), ("restore_value", 6)])
+def test_tuning_resets_an_array_that_is_no_tensor(target, option, expected):
+    (count, grid), x = tuned_counter(**{option: ["X"]}), tilec.to_device(np.full(100, 5, i32))
+    count[grid](x, 100)
+    assert x.to_numpy().tolist() == [expected] * 100
+
+
+@on_gpus
 def test_tuning_times_each_distinct_configuration_between_its_hooks(target):
     events, x = [], tilec.to_device(np.zeros(100, i32))
 

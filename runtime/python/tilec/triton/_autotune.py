@@ -20,6 +20,22 @@ Trials = list[tuple["Config", int | None]]  # each with its warps, or None for t
 REFUSALS = TileCompilerExecutionError, TileStaticAssertionError
 
 
+def copy_of(array: Any) -> Any:
+    if isinstance(array, _device.DeviceArray):
+        return array.to_numpy()
+    return array.clone() if hasattr(array, "clone") else array.copy()
+
+
+def overwrite(array: Any, copy: Any) -> None:
+    """With what `copy_of` gave, or with zeros for None."""
+    if isinstance(array, _device.DeviceArray):
+        host = array.to_numpy()  # which also waits for the trial
+        host[...] = 0 if copy is None else copy
+        _native.copy_to_device(array.address, host.ctypes.data, array.nbytes)
+    else:
+        array[...] = 0 if copy is None else copy
+
+
 class Config:
     """Values for a kernel's constants. Of the hints, only `num_warps` is tried."""
 
@@ -113,15 +129,15 @@ class Autotuner(KernelInterface):
     def _save(self, named: dict[str, Any], reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
             if named[name] is not None:
-                named[name].zero_()
+                overwrite(named[name], None)
         kept = (
             [] if reset_only else [name for name in self.restore_value if named[name] is not None]
         )
-        self.restore_copies = {name: named[name].clone() for name in kept}
+        self.restore_copies = {name: copy_of(named[name]) for name in kept}
 
     def _restore(self, named: dict[str, Any], exception: Any) -> None:
         for name, copy in vars(self).pop("restore_copies", {}).items():
-            named[name].copy_(copy)
+            overwrite(named[name], copy)
 
     def prune_configs(self, kwargs: dict[str, Any]) -> list[Config]:
         configs = self.configs

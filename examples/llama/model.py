@@ -33,8 +33,9 @@ def tiles(x: Any, w: Any, widest: int = 256) -> dict[str, int]:
     if rows > 256 and x.itemsize == 2:
         return {"BM": 128, "BN": widest, "BK": 64}
     height = 16 if rows <= 16 else 32 if rows <= 32 else 64
-    width = min(16 * math.ceil(w.shape[0] / BLOCKS / 16), 128)
-    depth = 1024 if height + width <= 64 else 256  # in bytes
+    waves = math.ceil(w.shape[0] / BLOCKS / 128)
+    width = 16 * math.ceil(w.shape[0] / BLOCKS / waves / 16)
+    depth = 1024 if height + width <= 64 else 512 if height + width <= 80 else 256  # in bytes
     return {"BM": height, "BN": width, "BK": depth // x.itemsize}
 
 
@@ -52,12 +53,9 @@ class Llama:
         self.kv_heads = config.get("num_key_value_heads", self.heads)
         self.head_size = config.get("head_dim") or config["hidden_size"] // self.heads
 
-        self.table = weights["model.embed_tokens.weight"]
+        self.table, self.gain = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
         self.head = self.table if config.get("tie_word_embeddings") else weights["lm_head.weight"]
-        layers = range(config["num_hidden_layers"])
-        self.layers = [self.arrange(weights, i) for i in layers]
-        norms = [f"layers.{i}.{of}_layernorm" for i in layers for of in ("input", "post_attention")]
-        self.gains = [weights[f"model.{name}.weight"] for name in (*norms, "norm")]
+        self.layers = [self.arrange(weights, i) for i in range(config["num_hidden_layers"])]
 
         half, base = self.head_size // 2, config.get("rope_theta", 10000)
         rates = [base ** (-i / half) / math.tau for i in range(half)]
@@ -77,7 +75,8 @@ class Llama:
         gate, up, down = (weight(f"mlp.{name}_proj") for name in ("gate", "up", "down"))
         qkv = self.xp.concat([interleave(self.xp.concat([q, k]), self.head_size // 2), v])
         gate_up = interleave(self.xp.concat([gate, up]), len(gate))
-        return qkv, out, gate_up, down
+        gains = weight("input_layernorm"), weight("post_attention_layernorm")
+        return gains[0], qkv, out, gains[1], gate_up, down
 
     def start(self, batch: int, capacity: int) -> State:
         def zeros(dtype: Any, *shape: int) -> Any:
@@ -91,25 +90,27 @@ class Llama:
         """Appends int32 [batch, count] tokens. Gives the next one's logits, and puts the likeliest
         in `state.tokens`."""
         k, lengths = self.kernels, state.lengths
-        capacity = state.caches[0].shape[1]
-        x, *normed = k.embed(tokens, self.table, self.gains[0], lengths, capacity)
-        for i, (layer, cache) in enumerate(zip(self.layers, state.caches, strict=True)):
-            qkv, out, gate_up, down = layer
-            q = self.after_norm(k.qkv, *normed, qkv, self.rates, lengths, cache, widest=QKV_WIDTH)
+        x = k.embed(tokens, self.table, lengths, state.caches[0].shape[1])
+        for layer, cache in zip(self.layers, state.caches, strict=True):
+            attention_gain, qkv, out, mlp_gain, gate_up, down = layer
+            q = self.after_norm(
+                k.qkv, x, attention_gain, qkv, self.rates, lengths, cache, widest=QKV_WIDTH
+            )
             o = self.attention(q, cache, lengths)
-            x, *normed = k.add_linear(o, out, x, self.gains[2 * i + 1], **tiles(o, out))
-            h = self.after_norm(k.swiglu, *normed, gate_up)
-            x, *normed = k.add_linear(h, down, x, self.gains[2 * i + 2], **tiles(h, down))
-        logits = self.after_norm(k.logits, *(each[:, -1] for each in normed), self.head)
+            x = k.linear(o, out, residual=x, **tiles(o, out))
+            h = self.after_norm(k.swiglu, x, mlp_gain, gate_up)
+            x = k.linear(h, down, residual=x, **tiles(h, down))
+        logits = self.after_norm(k.linear, x[:, -1], self.gain, self.head)
         k.pick(logits, state.tokens, lengths, tokens.shape[1])
         return logits
 
     def after_norm(
-        self, kernel: Any, gained: Any, squares: Any, w: Any, *others: Any, widest: int = 256
+        self, kernel: Any, x: Any, gain: Any, w: Any, *others: Any, widest: int = 256
     ) -> Any:
-        sizes = tiles(gained, w, widest)
-        hints = {"warps": 2} if sizes["BM"] == 1 else {}
-        return kernel(gained, squares, self.eps, w, *others, **sizes, **hints)
+        sizes = tiles(x, w, widest)
+        if sizes["BM"] == 1:
+            return kernel(x, w, *others, gain=gain, eps=self.eps, warps=2, **sizes)
+        return kernel(self.kernels.rms_norm(x, gain, self.eps), w, *others, **sizes)
 
     def attention(self, q: Any, cache: Any, lengths: Any) -> Any:
         k, (batch, count, _) = self.kernels, q.shape

@@ -178,9 +178,8 @@ def test_a_step_can_be_replayed(device):
 def test_products_and_picks_of_several_tiles(device):
     kernels = Kernels(device, "llama/llama.tile")
     x, w, gain = random((1, 1, 2100)), random((11, 2100)), random(2100)
-    squares = (x * x).reshape(1, 3, 700).sum(-1)
-    y = kernels.logits(x[0] * gain, squares, 0.5, w, **MODEL["tiles"](x, w))
-    assert_close(y, wide(x[0]) / np.sqrt((wide(x) ** 2).mean() + 0.5) * wide(gain) @ wide(w).T)
+    y = kernels.linear(x, w, gain=gain, eps=0.5, **MODEL["tiles"](x, w))
+    assert_close(y, wide(x) / np.sqrt((wide(x) ** 2).mean() + 0.5) * wide(gain) @ wide(w).T)
 
     logits = -abs(random((3, 300), "bf16")) - 2
     logits[0, [5, 200]] = logits[1, [130, 131, 299]] = logits[2, 299] = -1
@@ -212,13 +211,11 @@ def test_other_models_are_refused(setting, cause):
 
 @pytest.mark.skipif(not PTXAS, reason="needs ptxas")
 @pytest.mark.parametrize("rows", [1, 32, 2048])
-@pytest.mark.parametrize(
-    "kernel, columns", [("qkv", 6144), ("add_linear", 4096), ("swiglu", 28672)]
-)
+@pytest.mark.parametrize("kernel, columns", [("qkv", 6144), ("linear", 4096), ("swiglu", 28672)])
 def test_the_products_of_llama_3_8b_are_pipelined(kernel, columns, rows, tmp_path):
     x, w = (np.broadcast_to(np.float16(0), (count, 4096)) for count in (rows, columns))
     widest = MODEL["QKV_WIDTH"] if kernel == "qkv" else 256
-    defines = MODEL["tiles"](x, w, widest)
+    defines = MODEL["tiles"](x, w, widest) | ({"gain": "none"} if rows > 1 else {})
     options = [f"-D{name}={value}" for name, value in defines.items()]
     options += ["--kernel", kernel, "--arch", "sm_90a", "--entries", "usual", "--stats"]
     child = run_tilec(FOLDER / "llama.tile", *options, "-o", tmp_path / "k.ptx")

@@ -140,8 +140,7 @@ typedef struct {
     // each whole wgmma dot, starts from zero, and is at once added to its accumulator in f32. A
     // wgmma with followers does so too.
     bool promotes;
-    // Later instructions that are carried out with it: see layout/strips.c, layout/siblings.c and,
-    // for an mma.sync, `gpu_sink_fills`.
+    // Later instructions that are carried out with it: see layout/strips.c and layout/siblings.c.
     int followers;
     const layout *result;
     // Over the extents that the instructions read, which may be more than the tiles'.

@@ -74,19 +74,6 @@ static void accumulate(emitter *e, const multiplication *state, int fragment, co
     }
 }
 
-// Emits the first of the dot's followers that is left.
-static void start_next_fill(emitter *e, const ir_inst *dot)
-{
-    const ir_inst *fill = dot->next;
-    for (int i = 0; i < dot->note->dot->followers && fill->op == IR_FILL; i++, fill = fill->next) {
-        if (!e->values[fill->results[0]->id]) {
-            emit_ring_op(e, fill);
-            emit_define(e, fill->results[0]);
-            return;
-        }
-    }
-}
-
 // Each step's operands are read before the step before it multiplies, to hide their latency.
 static void run_steps(emitter *e, const multiplication *state, int depth, int step)
 {
@@ -97,7 +84,6 @@ static void run_steps(emitter *e, const multiplication *state, int depth, int st
         for (int fragment = 0; fragment < state->count; fragment++) {
             accumulate(e, state, fragment, &operands, 1, false);
         }
-        start_next_fill(e, state->dot);
     }
 }
 

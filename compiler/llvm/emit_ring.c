@@ -166,9 +166,7 @@ static void release(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
 void emit_ring_op(emitter *e, const ir_inst *inst)
 {
     if (inst->op == IR_FILL) {
-        if (!e->values[inst->results[0]->id]) { // or it was a dot's follower
-            fill(e, inst);
-        }
+        fill(e, inst);
         return;
     }
     const gpu_ring *ring = inst->note->ring;

@@ -303,10 +303,5 @@ void gpu_sink_fills(gpu_plan *plan)
                 ir_insert(&after, inst);
             }
         }
-        // A burst of copies at the dot's end would hold up the next iteration's reads.
-        for (const ir_inst *fill = dot->next;
-             fill->op == IR_FILL && dot->note->dot->kind == DOT_MMA; fill = fill->next) {
-            gpu_dot_to_change(plan->memory, dot)->followers++;
-        }
     }
 }

@@ -277,6 +277,10 @@ void emit_kernel(llvm_unit *unit, const gpu_plan *plan)
         // The shuffle tells ptxas that the value is the same across the warp.
         e.warp_start = emit_shuffle(&e, "idx", e.thread, emit_i32(&e, 0));
     }
+    if (plan->producer) {
+        // Or ptxas would work this address out again, from a slow register, in each iteration.
+        e.shared = emit_shuffle(&e, "idx", e.shared, emit_i32(&e, 0));
+    }
 
     emit_ring_setup(&e);
     join_worker(&e);

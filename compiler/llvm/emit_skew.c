@@ -39,15 +39,14 @@ static LLVMValueRef chunk_place(emitter *e, const shared_format *format, LLVMVal
                        extra, within);
 }
 
-// A row as the chunks that a thread copies. Its bounds are in bytes, from the first of them. In an
-// *inner* tile all chunks may be read, and a row has no bounds.
+// A row as the chunks that a thread copies. Its bounds are in bytes, from the first of them.
 typedef struct {
     LLVMValueRef start, skew;
     LLVMValueRef guard, begin, end; // `begin` is NULL if no chunk can start before it
 } chunked_row;
 
 static chunked_row find_chunks(emitter *e, const array_site *site, const shared_format *format,
-                               coordinates part, bool is_inner)
+                               coordinates part)
 {
     int bytes = format->element_bytes;
     int width = CHUNK_BYTES / bytes;
@@ -64,9 +63,6 @@ static chunked_row find_chunks(emitter *e, const array_site *site, const shared_
             emit_add(e, row.start, emit_times(e, site->tile_strides[format->outer], beyond));
     }
     row.skew = emit_masked(e, LLVMBuildTrunc(e->builder, start, e->i32, ""), CHUNK_BYTES - 1);
-    if (is_inner) {
-        return row;
-    }
 
     // What lies past the tile must be zeros too, since a dot may read it.
     LLVMValueRef end =
@@ -97,10 +93,6 @@ static void copy_chunk(emitter *e, LLVMValueRef guard, address to, address from,
 static void copy_uncut_chunk(emitter *e, const chunked_row *row, int offset, LLVMValueRef guard,
                              address to)
 {
-    if (!row->end) {
-        copy_chunk(e, guard, to, (address){row->start, offset}, emit_i32(e, CHUNK_BYTES));
-        return;
-    }
     LLVMValueRef is_inside = emit_compare(e, LLVMIntSGT, row->end, offset);
     guard = emit_and(e, guard, emit_not(e, cuts(e, row->end, offset)));
     if (row->begin) {
@@ -176,7 +168,7 @@ static void copy_cut_chunks(emitter *e, const ir_inst *inst, const chunked_row *
 }
 
 // What is needed once for each row, with a row for each thread.
-static void copy_row_ends(emitter *e, const ir_inst *inst, LLVMValueRef buffer, bool is_inner)
+static void copy_row_ends(emitter *e, const ir_inst *inst, LLVMValueRef buffer)
 {
     const shared_format *format = inst->results[0]->place->format;
     ir_type column = {TILE_U8, 2, {1, 1}};
@@ -190,22 +182,21 @@ static void copy_row_ends(emitter *e, const ir_inst *inst, LLVMValueRef buffer, 
         LLVMValueRef number = emit_plus(e, site.where.at[format->outer], part.at[format->outer]);
         LLVMValueRef guard = emit_is_first(e, rows->copy_mask);
         guard = emit_and(e, guard, emit_is_within(e, &site.where, &part, format->filled));
-        chunked_row row = find_chunks(e, &site, format, part, is_inner);
+        chunked_row row = find_chunks(e, &site, format, part);
         emit_write(e, "st.shared", guard, skew_place(e, format, buffer, number), TILE_U32,
                    &row.skew, 1);
         copy_uncut_chunk(e, &row, format->filled[format->inner] * format->element_bytes, guard,
                          (address){extra_place(e, format, buffer, number), 0});
-        if (!is_inner) {
-            copy_cut_chunks(e, inst, &row, guard, number, buffer);
-        }
+        copy_cut_chunks(e, inst, &row, guard, number, buffer);
     }
 }
 
-static void copy_rows(emitter *e, const ir_inst *inst, LLVMValueRef buffer, bool is_inner)
+void emit_skewed_fill(emitter *e, const ir_inst *inst, LLVMValueRef buffer)
 {
     const ir_value *tile = inst->results[0];
     const shared_format *format = tile->place->format;
     const layout *in = inst->note->access->layout;
+    llvm_require_ptx(e->unit, 75);
     array_site source = emit_array_site(e, inst, in, e->thread);
     shared_site target =
         emit_shared_site(e, buffer, format, tile->type.element, &source.where, SHARED_COPY);
@@ -214,46 +205,11 @@ static void copy_rows(emitter *e, const ir_inst *inst, LLVMValueRef buffer, bool
         coordinates part = list.items[i].part;
         LLVMValueRef guard = emit_is_first(e, in->copy_mask);
         guard = emit_and(e, guard, emit_is_within(e, &source.where, &part, in->shape));
-        chunked_row row = find_chunks(e, &source, format, part, is_inner);
+        chunked_row row = find_chunks(e, &source, format, part);
         copy_uncut_chunk(e, &row, part.at[format->inner] * format->element_bytes, guard,
                          emit_shared_address(e, &target, &part));
     }
-    copy_row_ends(e, inst, buffer, is_inner);
-}
-
-// Whether the array has all the tile's rows, and a chunk more at both ends of each.
-static LLVMValueRef is_inner_tile(emitter *e, const ir_inst *inst)
-{
-    const shared_format *format = inst->results[0]->place->format;
-    int width = CHUNK_BYTES / format->element_bytes;
-    array_site site = emit_array_site(e, inst, inst->note->access->layout, emit_i32(e, 0));
-    coordinates part = {0};
-    row_bounds first = emit_row_bounds(e, &site, part);
-    part.at[format->outer] = format->filled[format->outer] - 1;
-    LLVMValueRef has_rows = emit_and(e, first.guard, emit_row_bounds(e, &site, part).guard);
-    LLVMValueRef latest_begin =
-        emit_select(e, emit_rows_abut(e, &site), emit_i32(e, 0), emit_i32(e, -width));
-    LLVMValueRef begins = LLVMBuildICmp(e->builder, LLVMIntSLE, first.begin, latest_begin, "");
-    LLVMValueRef ends =
-        emit_compare(e, LLVMIntSGE, first.end, format->shape[format->inner] + width);
-    return emit_and(e, has_rows, emit_and(e, begins, ends));
-}
-
-// The checks take several times as long as the copies, and most tiles of a loop need none.
-void emit_skewed_fill(emitter *e, const ir_inst *inst, LLVMValueRef buffer)
-{
-    const shared_format *format = inst->results[0]->place->format;
-    llvm_require_ptx(e->unit, 75);
-    if (!inst->results[0]->place->buffer->ring || !inst->note->access->read_only ||
-        format->shape[0] != format->filled[0] || format->shape[1] != format->filled[1]) {
-        copy_rows(e, inst, buffer, false);
-        return;
-    }
-    branch inner = emit_if(e, is_inner_tile(e, inst));
-    copy_rows(e, inst, buffer, true);
-    emit_else(e, &inner);
-    copy_rows(e, inst, buffer, false);
-    emit_end_if(e, &inner, NULL, NULL, 0);
+    copy_row_ends(e, inst, buffer);
 }
 
 // Each thread takes a segment of `length` elements of a row, and a row stays within one warp.

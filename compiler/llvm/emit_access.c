@@ -220,6 +220,22 @@ static LLVMValueRef source_limit(emitter *e, const array_site *source, const coo
     return emit_select(e, starts_inside, emit_times(e, room, bytes), emit_i32(e, 0));
 }
 
+// Steps from one address to the next. Products of strides would be made again in each iteration of
+// a loop that is short of registers, and take longer than sums.
+static address address_after(emitter *e, const array_site *site, address last,
+                             const coordinates *from, const coordinates *to)
+{
+    array_site moved = *site;
+    moved.base = last.base;
+    coordinates step = *to;
+    for (int axis = 0; axis < site->where.layout->rank; axis++) {
+        step.at[axis] -= from->at[axis];
+    }
+    address next = emit_array_address(e, &moved, &step);
+    next.offset += last.offset;
+    return next;
+}
+
 static void copy_asynchronously(emitter *e, const array_site *source, const shared_site *target)
 {
     const gpu_access *access = source->inst->note->access;
@@ -228,11 +244,14 @@ static void copy_asynchronously(emitter *e, const array_site *source, const shar
     llvm_require_ptx(e->unit, 75);
     LLVMValueRef is_owner = emit_is_first(e, in->copy_mask);
     vector_list list = emit_find_vectors(e, source, access->vector);
+    address from = {0};
     for (int i = 0; i < list.count; i++) {
         coordinates part = list.items[i].part;
         LLVMValueRef guard =
             emit_and(e, is_owner, emit_is_within(e, &source->where, &part, in->shape));
-        address from = emit_array_address(e, source, &part);
+        from = i && !source->gathers
+                   ? address_after(e, source, from, &list.items[i - 1].part, &part)
+                   : emit_array_address(e, source, &part);
         address to = emit_shared_address(e, target, &part);
         emit_ptx(e, "%gcp.async.%s.shared.global [%v+%d], [%v+%d], %d, %v;", guard,
                  bytes == 16 ? "cg" : "ca", to.base, (int)to.offset, from.base, (int)from.offset,

@@ -183,3 +183,10 @@ def test_tiles_that_fill_a_multiprocessor_take_its_registers(tmp_path, size, has
     }}""")
     plan = usual_plan(tmp_path / "k.tile")
     assert (count(plan, "ring_wait") > 0, "spends_registers" in plan) == (has_ring, not has_ring)
+
+
+@pytest.mark.parametrize("kernel", ["with_if", "with_continue"])
+def test_the_next_iteration_is_found_before_the_exponentials(kernel):
+    plan = usual_plan(KERNELS / "attention_loops.tile", "--kernel", kernel)
+    steady = plan.split("// consumers")[1].split("index 1")[1]
+    assert steady.index("= loop") < steady.index("exp2")

@@ -131,6 +131,35 @@ static const ir_value *find_spread_rows(const ir_inst *inst, bool *reduced)
     return NULL;
 }
 
+// Whether it works on scalars alone, and may pass any other instruction whose results it ignores.
+static bool is_loose_scalar_work(const ir_inst *inst)
+{
+    bool is_loose = !gpu_works_on_tiles(inst) && !ir_has_flag(inst, OP_EFFECT) &&
+                    (inst->op != IR_LOAD || inst->note->access->read_only);
+    for (int i = 0; i < 2 && inst->regions[i]; i++) {
+        IR_FOR_EACH (inner, inst->regions[i]) {
+            is_loose &= inner->op == IR_YIELD || is_loose_scalar_work(inner);
+        }
+    }
+    return is_loose;
+}
+
+// The search for the next iteration has branches. After the late work, they would draw its end away
+// from the exponentials.
+static void keep_scalars_early(const rotation *state)
+{
+    bool *late = ARENA_NEW(state->plan->memory, bool, state->plan->kernel->value_count);
+    const ir_inst *inst = state->loop->regions[0]->first;
+    for (int i = 0; i < state->count; i++, inst = inst->next) {
+        if (state->parts[i] == PART_LATE && is_loose_scalar_work(inst) && !reads_any(inst, late)) {
+            state->parts[i] = PART_WORK;
+        }
+        for (int k = 0; k < inst->result_count; k++) {
+            late[inst->results[k]->id] = state->parts[i] == PART_LATE;
+        }
+    }
+}
+
 static bool sort_body(rotation *state)
 {
     arena *memory = state->plan->memory;
@@ -143,13 +172,15 @@ static bool sort_body(rotation *state)
     }
     late[loop_param(state->loop, state->carried)->id] = true;
     state->parts = ARENA_NEW(memory, body_part, state->count);
+    // A third warpgroup fills those gaps as well.
+    bool waits_early = state->plan->warps <= 2 * WARPGROUP_WARPS;
     body_part usual = PART_EARLY;
     const ir_inst *inst = body->first;
     for (int i = 0; i < state->count; i++, inst = inst->next) {
         const ir_value *result = inst->result_count ? inst->results[0] : NULL;
         bool is_conversion = result == state->dot->operands[0] && inst->op == IR_CAST &&
                              state->uses[result->id] == 1;
-        if (usual == PART_WORK && !reads_any(inst, late)) {
+        if (usual == PART_WORK && waits_early && !reads_any(inst, late)) {
             state->last_work = find_spread_rows(inst, reduced);
             usual = state->last_work ? PART_LATE : usual;
         }
@@ -165,6 +196,7 @@ static bool sort_body(rotation *state)
         }
         usual = inst == state->first_dot ? PART_WORK : usual;
     }
+    keep_scalars_early(state);
     return true;
 }
 

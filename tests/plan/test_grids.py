@@ -85,7 +85,7 @@ def test_attention_that_walks_the_tiles_gets_what_the_grid_gets(statistics, opti
     assert re.search(r"\d+ threads.*", plain)[0] in found and stores_by_tma(found)
 
 
-@pytest.mark.parametrize("rows, columns, shares", [(128, 256, True), (192, 192, False)])
-def test_tiles_with_little_reuse_share_a_load_by_multicast(statistics, rows, columns, shares):
+@pytest.mark.parametrize("rows, columns, shares", [(128, 256, True), (64, 128, False)])
+def test_blocks_of_several_warpgroups_share_a_load_by_multicast(statistics, rows, columns, shares):
     text = statistics((EXAMPLES / "matmul.tile").read_text(), f"-DBM={rows}", f"-DBN={columns}")
     assert ("by multicast" in text) == shares

@@ -172,15 +172,13 @@ static bool sort_body(rotation *state)
     }
     late[loop_param(state->loop, state->carried)->id] = true;
     state->parts = ARENA_NEW(memory, body_part, state->count);
-    // A third warpgroup fills those gaps as well.
-    bool waits_early = state->plan->warps <= 2 * WARPGROUP_WARPS;
     body_part usual = PART_EARLY;
     const ir_inst *inst = body->first;
     for (int i = 0; i < state->count; i++, inst = inst->next) {
         const ir_value *result = inst->result_count ? inst->results[0] : NULL;
         bool is_conversion = result == state->dot->operands[0] && inst->op == IR_CAST &&
                              state->uses[result->id] == 1;
-        if (usual == PART_WORK && waits_early && !reads_any(inst, late)) {
+        if (usual == PART_WORK && !reads_any(inst, late)) {
             state->last_work = find_spread_rows(inst, reduced);
             usual = state->last_work ? PART_LATE : usual;
         }

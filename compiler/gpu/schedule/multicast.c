@@ -8,7 +8,7 @@
 #include "compiler/gpu/passes.h"
 
 // The products that each loaded element should take part in, for the L2 cache to keep up.
-#define ENOUGH_REUSE 130
+#define ENOUGH_REUSE 200
 
 static bool any_of(const bool *marks, ir_value *const *values, int count)
 {

@@ -133,7 +133,7 @@ MATMUL = f"""
 import ctypes, numpy, tilec
 a = tilec.to_device(numpy.ones((512, 64), numpy.float16))
 b = tilec.to_device(numpy.ones((64, 256), numpy.float16))
-c = tilec.load({str(EXAMPLES / "matmul.tile")!r}).matmul(a, b, BM=64)  # two fit, in no cluster
+c = tilec.load({str(EXAMPLES / "matmul.tile")!r}).matmul(a, b, BM=64)  # in no cluster
 assert (c.to_numpy() == 64).all()
 print(ctypes.CDLL("libcuda.so.1").tile_sim_last_blocks())
 """
@@ -142,4 +142,4 @@ print(ctypes.CDLL("libcuda.so.1").tile_sim_last_blocks())
 @pytest.mark.parametrize("count", [2, 3])
 def test_a_persistent_kernel_fills_the_context_and_no_more(count):
     env = environment("sm_90", python=True, TILE_SIM_CONTEXT_SMS=count)
-    assert int(subprocess.check_output([sys.executable, "-c", MATMUL], env=env)) == 2 * count
+    assert int(subprocess.check_output([sys.executable, "-c", MATMUL], env=env)) == count

@@ -29,6 +29,7 @@ static const gpu_pass passes[] = {
     {"pipeline", .run = gpu_pipeline},
     {"load-scales-ahead", .run = gpu_load_scales_ahead},
     {"assign-layouts", .run = gpu_assign_layouts, .leaves = gpu_rule_places},
+    {"defer-reductions", .run = gpu_defer_reductions},
     {"start-loads-early", .run = gpu_start_loads_early},
     {"make-indices-late", .run = gpu_make_indices_late},
     {"scale-strips", .run = gpu_scale_strips},

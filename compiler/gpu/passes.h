@@ -39,6 +39,7 @@ void gpu_load_scales_ahead(gpu_plan *plan);
 // A table by value id of the loads which that pass would take from a region.
 const bool *gpu_find_scales(const gpu_plan *plan, const ir_region *body);
 void gpu_assign_layouts(gpu_plan *plan);
+void gpu_defer_reductions(gpu_plan *plan);
 void gpu_start_loads_early(gpu_plan *plan);
 void gpu_make_indices_late(gpu_plan *plan);
 void gpu_scale_strips(gpu_plan *plan);
@@ -185,8 +186,8 @@ const gpu_place *gpu_in_new_buffer(arena *memory, const shared_format *format);
 gpu_buffer *gpu_buffer_of(const ir_value *value);
 ir_value *gpu_build_placed(ir_builder *builder, ir_op op, ir_type type, ir_value *operand,
                            const gpu_place *place);
-// Combines the elements along an axis with `op`, which leaves it of extent 1.
-ir_value *gpu_build_reduce(ir_builder *builder, ir_op op, ir_value *tile, int axis);
+// Combines the elements along a set of axes with `op`, which leaves those of extent 1.
+ir_value *gpu_build_reduce(ir_builder *builder, ir_op op, ir_value *tile, unsigned axes);
 // A block's number, or another fact of the launch that has no operands, as a u32.
 ir_value *gpu_build_query(ir_builder *builder, ir_op op, int axis);
 // Of u32s. Gives the quotient, and leaves the remainder in `value`.

@@ -244,6 +244,8 @@ int gpu_ragged_width(const ir_inst *inst, const layout *in);
 bool gpu_may_read_late(const gpu_plan *plan, const ir_inst *load);
 // The most neighbours that a plain access may try to move at once.
 int gpu_plain_width(const ir_inst *inst);
+// The one operation, which commutes, by which a reduction combines two elements; or NULL.
+const ir_inst *gpu_sole_combiner(const ir_inst *reduce);
 // The bits of a thread's number that select a bit of any axis in the set.
 unsigned gpu_bits_along(const layout *in, unsigned axes);
 // The bits of a thread's number that tell its slots of a reduction's or scan's scratch from others.

@@ -31,7 +31,7 @@ static void expand_thin_dot(ir_builder *builder, ir_inst *dot)
     }
     ir_value *product = ir_build_binary(builder, IR_MUL, a, b);
     gpu_become(dot, IR_ADD, dot->operands[2],
-               summed < 0 ? product : gpu_build_reduce(builder, IR_ADD, product, summed));
+               summed < 0 ? product : gpu_build_reduce(builder, IR_ADD, product, 1U << summed));
 }
 
 static void prepare_dot(gpu_plan *plan, ir_inst *dot)

@@ -188,17 +188,29 @@ void gpu_become(ir_inst *inst, ir_op op, ir_value *first, ir_value *second)
     }
 }
 
-ir_value *gpu_build_reduce(ir_builder *builder, ir_op op, ir_value *tile, int axis)
+ir_value *gpu_build_reduce(ir_builder *builder, ir_op op, ir_value *tile, unsigned axes)
 {
     ir_kernel *kernel = builder->kernel;
     ir_inst *reduce = ir_build(builder, IR_REDUCE, &tile, 1);
-    reduce->axes = 1U << axis;
+    reduce->axes = axes;
     ir_builder inside = {kernel, ir_add_region(kernel, reduce), NULL, builder->span};
     ir_value *left = ir_add_param(kernel, inside.region, ir_scalar_type(tile->type.element));
     ir_value *right = ir_add_param(kernel, inside.region, left->type);
     ir_value *combined = ir_build_binary(&inside, op, left, right);
     ir_build(&inside, IR_YIELD, &combined, 1);
     ir_type type = tile->type;
-    type.shape[axis] = 1;
+    for (int axis = 0; axis < type.rank; axis++) {
+        type.shape[axis] = axes >> axis & 1 ? 1 : type.shape[axis];
+    }
     return ir_add_result(kernel, reduce, type);
+}
+
+const ir_inst *gpu_sole_combiner(const ir_inst *reduce)
+{
+    const ir_region *region = reduce->regions[0];
+    const ir_inst *only = region->first;
+    bool is_sole = reduce->operand_count == 1 && only->next == region->last &&
+                   ir_has_flag(only, OP_COMMUTES) && only->operands[0] != only->operands[1] &&
+                   region->last->operands[0] == only->results[0];
+    return is_sole ? only : NULL;
 }

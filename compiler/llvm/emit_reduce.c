@@ -80,21 +80,12 @@ static LLVMValueRef upper_is_real(const combiner *state, LLVMValueRef thread, un
     return emit_compare(state->e, LLVMIntSLT, at, in->shape[axis]);
 }
 
-// Copies must agree to the bit, so other functions get their operands in one order on both sides.
-static bool commutes_exactly(const ir_inst *inst)
-{
-    const ir_region *region = inst->regions[0];
-    const ir_inst *only = region->first;
-    return inst->operand_count == 1 && only->next == region->last &&
-           ir_has_flag(only, OP_COMMUTES) && only->operands[0] != only->operands[1] &&
-           region->last->operands[0] == only->results[0];
-}
-
 static void reduce_lane_bit(const combiner *state, tuple *partials, int count, int lane_bit,
                             LLVMValueRef is_real)
 {
     LLVMValueRef is_low = emit_is_first(state->e, 1U << lane_bit);
-    if (emit_is_true(is_real) && commutes_exactly(state->inst)) {
+    // Copies must agree to the bit, so other functions get their operands in one order on both sides.
+    if (emit_is_true(is_real) && gpu_sole_combiner(state->inst)) {
         is_low = emit_true(state->e);
     }
     for (int i = 0; i < count; i++) {

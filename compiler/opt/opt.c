@@ -47,8 +47,8 @@ static const opt_pass passes[] = {
     {"gathers", .rules = {.inst = rule_gathers}},
     {"long-loops", .rules = {.inst = rule_long_loops}},
     {"hoist-again", .run = opt_hoist},
-    // Merges what was hoisted from different places.
-    {.name = "merge"},
+    // This walk also merges what was hoisted from different places.
+    {"reloads", .rules = {.inst = rule_reloads}},
     {"straighten", .run = straighten},
     {"in-place", .run = opt_mark_in_place},
 };

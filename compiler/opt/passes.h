@@ -18,6 +18,7 @@ inst_rule rule_accesses;
 inst_rule rule_flatten;
 inst_rule rule_gathers;
 inst_rule rule_long_loops;
+inst_rule rule_reloads;
 value_rule rule_truncation;
 value_rule rule_division;
 value_rule rule_narrow;

@@ -63,7 +63,7 @@ static ir_value *build_pick(ir_builder *builder, ir_value *tile, int axis, ir_va
     ir_value *is_picked = build_is_picked(builder, &tile->type, axis, index);
     ir_value *alone =
         ir_build_select(builder, is_picked, bits, build_full(builder, &bits->type, 0));
-    ir_value *picked = gpu_build_reduce(builder, IR_OR, alone, axis);
+    ir_value *picked = gpu_build_reduce(builder, IR_OR, alone, 1U << axis);
     return build_bitcast(builder, ir_build_cast(builder, picked, own), element);
 }
 

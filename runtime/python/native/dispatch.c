@@ -18,7 +18,7 @@ typedef struct {
     PyObject *specs;   // for the tuple of arguments
     PyObject *entries; // by key: the kernel, its guards, more arguments, and the result
     PyObject *last;    // the latest key and its entry, or NULL
-    bool merges; // an array that is given twice has been refused, so each launch looks for one
+    bool merges; // two views of one array have been refused, so each launch looks for such
 } dispatcher_object;
 
 // One pass over the arguments fills the lists.
@@ -64,6 +64,17 @@ static bool key_array(sorting *sorted, PyObject *array, uint64_t spec, array_not
     return objects_take(&sorted->key, PyLong_FromLong(((long)arg.type * 16) + arg.rank)) &&
            key_axes(sorted, arg.shape, arg.rank, axes) &&
            key_axes(sorted, arg.strides, arg.rank, axes >> 16);
+}
+
+// A kernel may be translated for an array that is given twice.
+static bool key_repeat(sorting *sorted, const PyObject *array)
+{
+    for (int i = 0; i < sorted->others.count; i++) {
+        if (sorted->others.items[i] == array) {
+            return objects_take(&sorted->key, PyLong_FromLong(-1 - i));
+        }
+    }
+    return true;
 }
 
 // The launch checks that the others have the first one's type and extents, but not its strides.
@@ -191,7 +202,7 @@ static bool sort_value(sorting *sorted, PyObject *value, PyObject *spec)
     if (bits & SPEC_CONSTANT) {
         return key_constant(sorted, value);
     }
-    if (!objects_add(&sorted->others, value)) {
+    if (!(is_number || key_repeat(sorted, value)) || !objects_add(&sorted->others, value)) {
         return false;
     }
     return is_number || (PyList_Check(value) ? key_list(sorted, value, bits)

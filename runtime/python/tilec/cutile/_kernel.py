@@ -74,19 +74,10 @@ def check_hint(name: str, hint: Any) -> None:
             raise ValueError(f"`{name}` must be {wanted}, not {value!r}")
 
 
-class Repeat(tuple[()]):
-    """Stands for the same array as an earlier argument. The extension's key has only the type."""
-
-    position: int
-
-
 class RepeatedArgument(NamedTuple):
+    """The same array as an earlier argument, whose parameter then serves both."""
+
     position: int
-
-
-@functools.cache
-def repeat_of(position: int) -> Repeat:
-    return type(f"Repeat{position}", (Repeat,), {"position": position})()  # type: ignore[no-any-return]
 
 
 def describe_array(name: str, array: Any, role: Role) -> ArrayArgument:
@@ -124,8 +115,6 @@ def describe_items(name: str, value: Any, role: Role, passed: list[Any]) -> Any:
 
 def describe(name: str, value: Any, role: Role, passed: list[Any]) -> Any:
     """dispatch.c sorts the arguments in the same way."""
-    if isinstance(value, Repeat):
-        return RepeatedArgument(value.position)
     value = tuple(value) if role.is_constant and isinstance(value, list) else value
     if is_record(value):
         check_record(type(value))
@@ -217,11 +206,16 @@ class kernel(Launcher):
             raise ArgumentError(f"{form} takes {len(self._roles)} arguments, not {len(args)}")
         try:
             pairs = zip(self._roles.items(), args, strict=True)
-            described = tuple(describe(name, value, role, passed) for (name, role), value in pairs)
+            described = [describe(name, value, role, passed) for (name, role), value in pairs]
         except TileError as error:
             raise ArgumentError(error.message) from None
+        firsts: dict[tuple[int, ArrayArgument], int] = {}
+        for at, each in enumerate(described):
+            if isinstance(each, ArrayArgument) and not isinstance(args[at], ArraySpec):
+                first = firsts.setdefault((id(args[at]), each), at)
+                described[at] = each if first == at else RepeatedArgument(first)
         hint = self._hints.get("num_worker_warps")
-        return described, hint.here() if isinstance(hint, ByTarget) else hint
+        return tuple(described), hint.here() if isinstance(hint, ByTarget) else hint
 
     def _declare(self, described: tuple[Any, ...], signature: Signature) -> dict[str, Any]:
         values, warps = described
@@ -229,16 +223,17 @@ class kernel(Launcher):
         made: list[Any] = []
         for name, each in zip(self._roles, values, strict=True):
             is_repeat = isinstance(each, RepeatedArgument)
-            made.append(made[each.position] if is_repeat else declare(each, name, signature))
+            own = declare(values[each.position] if is_repeat else each, name, signature)
+            made.append(made[each.position] if is_repeat else own)
         return dict(zip(self._roles, made, strict=True))
 
     def _merged(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """An array that is given twice becomes one parameter, so its accesses keep their order."""
+        """Views of the same elements become one object, so that their accesses keep their order."""
         merged, firsts = list(args), dict[Any, int]()
         for at, ((name, role), value) in enumerate(zip(self._roles.items(), args, strict=False)):
             if hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"):
                 first = firsts.setdefault((_hooks.describe(name, value)[:6], role), at)
-                merged[at] = value if first == at else repeat_of(first)
+                merged[at] = args[first]
         return tuple(merged)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:

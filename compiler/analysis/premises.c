@@ -17,6 +17,13 @@ premises *premises_new(ir_kernel *kernel, const array_facts *arrays, const launc
     return given;
 }
 
+void premises_follow(premises *given, ir_kernel *copy)
+{
+    given->kernel = copy;
+    given->memos = NULL;
+    given->memo_count = 0;
+}
+
 static bool is_same_step(const host_step *a, const host_step *b)
 {
     return a->op == b->op && a->type == b->type && a->index == b->index && a->value == b->value &&

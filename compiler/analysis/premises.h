@@ -29,6 +29,8 @@ typedef struct premises {
 } premises;
 
 premises *premises_new(ir_kernel *kernel, const array_facts *arrays, const launch_numbers *launch);
+// From now on, questions are about the values of this copy of the kernel.
+void premises_follow(premises *given, ir_kernel *copy);
 // What the launcher must work out, without the steps that came to nothing. `relied` gets the
 // facts that views need of their parents.
 derivation premises_finish(const premises *given, array_facts *relied);

@@ -22,6 +22,11 @@ value_range range_union(value_range a, value_range b);
 bool range_fits(wide_int min, wide_int max, tile_dtype type);
 // Whether the range's numbers are the values themselves, so that they can be ordered.
 bool range_is_ordered(value_range range, tile_dtype type);
+// Whether sums of a few such i64s, and their products with small numbers, are far from wrapping.
+static inline bool range_is_modest(value_range range)
+{
+    return range.min >= -((int64_t)1 << 56) && range.max <= (int64_t)1 << 56;
+}
 // Whether the ADD, SUB or MUL of any two such values is free of overflow.
 bool range_is_exact(ir_op op, value_range a, value_range b, tile_dtype type);
 

@@ -18,6 +18,8 @@
     X(WORKER_ID, "worker_id", 0, 0) \
     X(NUM_WORKERS, "num_workers", 0, 0) \
     X(NUM_MULTIPROCESSORS, "num_multiprocessors", 0, 0) \
+    X(MEMBER_ID, "member_id", 0, 0) \
+    X(SUM_MEMBERS, "sum_members", -1, OP_EFFECT) \
     X(QUOTIENT, "quotient", 2, 0) \
     X(DOT_WAIT, "dot_wait", -1, OP_EFFECT) \
     X(FILL, "fill", -1, OP_ACCESS | OP_READS | OP_EFFECT) \

@@ -19,6 +19,7 @@ static const gpu_pass passes[] = {
     {"choose-warps", .attempt = gpu_choose_warps},
     {"split-picks", .run = gpu_split_picks},
     {"check-size", .attempt = gpu_check_expanded_size},
+    {"split-sums", .run = gpu_split_sums},
     {"realign-loads", .run = gpu_realign_loads},
     {"guard-masks", .run = gpu_guard_masks},
     {"plan-dots", .run = gpu_plan_dots, .leaves = gpu_rule_dot_notes},

@@ -27,6 +27,7 @@ void gpu_split_picks(gpu_plan *plan);
 bool gpu_check_expanded_size(gpu_plan *plan);
 // Whether that would refuse the kernel on this many threads.
 bool gpu_is_too_long(const ir_kernel *kernel, int threads);
+void gpu_split_sums(gpu_plan *plan);
 void gpu_realign_loads(gpu_plan *plan);
 void gpu_guard_masks(gpu_plan *plan);
 void gpu_plan_dots(gpu_plan *plan);

@@ -17,6 +17,8 @@
 //                           gives it one where workers run many blocks: whether this is the last.
 //   WORKER_ID, NUM_WORKERS  are the u32s from which that walk starts (see schedule/grid.c).
 //   NUM_MULTIPROCESSORS     is that of the GPU on which the code runs, as a u32.
+//   MEMBER_ID               is the thread block's rank among the `members`, as a u32.
+//   SUM_MEMBERS             adds up each operand over the members. Only the first returns from it.
 //   QUOTIENT                divides one u32 by another that is known not to be 0.
 //   DOT_WAIT                waits until at most `index` wgmma dots are in flight. It gives back its
 //                           register operands, and counts as the last reader of its buffers.
@@ -39,6 +41,7 @@
 #include "compiler/gpu/ops.h"
 #include "compiler/ir/loop.h"
 #include "compiler/opt/opt.h"
+#include "compiler/knob.h"
 
 #define WARPGROUP_WARPS 4
 #define WARPGROUP_THREADS 128
@@ -214,6 +217,7 @@ typedef struct {
     int grid_axes[3]; // fastest first; the order takes these for its axes 0, 1 and 2
     int band_aspect;  // what a column of the grid loads, in sixteenths of what a row does
     bool has_twins;   // see schedule/multicast.c
+    int members;      // thread blocks that share each block's loop, or 0: see schedule/split.c
     int waves;        // of persistent blocks that may be launched
     int entry_registers, producer_registers, consumer_registers; // 0 to leave them to ptxas
     // Left to itself, ptxas saves registers by starting only a few of a tile's loads at a time.
@@ -252,6 +256,10 @@ unsigned gpu_bits_along(const layout *in, unsigned axes);
 unsigned gpu_scratch_bits(const ir_inst *inst);
 // The slots of scratch that it needs for each operand.
 int gpu_scratch_slots(const ir_inst *inst);
+// The scratch of the first `count` operands of a SUM_MEMBERS.
+int gpu_member_bytes(const ir_inst *meeting, int count, int threads);
+// The thread blocks of each cluster that is launched.
+int gpu_launched_cluster(const gpu_plan *plan);
 
 // The scratch of a TOP: a list of positions, one of values, and a counter.
 typedef struct {

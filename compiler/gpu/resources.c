@@ -26,7 +26,7 @@
 
 static int64_t words_of(const ir_type *type)
 {
-    return (ir_element_count(type) * dtype_bytes(type->element) + 3) / 4;
+    return (ir_tile_bytes(type) + 3) / 4;
 }
 
 // Marks the tiles that will take no registers: broadcasts, and loads that only dots read.
@@ -209,7 +209,7 @@ void gpu_share_registers(gpu_plan *plan, int blocks)
     int consumers = plan->warps / WARPGROUP_WARPS;
     int each = registers_at_entry(plan, blocks, gpu_fills_only_by_tma(plan));
     plan->entry.threads = threads_with_producer(plan, gpu_fills_only_by_tma(plan));
-    plan->entry.persistent_blocks = blocks * plan->waves;
+    plan->entry.persistent_blocks = plan->members ? 0 : blocks * plan->waves;
     // Every thread can have the most that there is, so nothing needs to move.
     if (each > 255) {
         plan->entry_registers = plan->producer_registers = 0;

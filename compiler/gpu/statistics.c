@@ -13,7 +13,11 @@ void gpu_print_resources(text_buffer *out, const gpu_plan *plan)
     const kernel_entry *entry = &plan->entry;
     text_printf(out, "%d threads", entry->threads);
     if (plan->producer) {
-        text_printf(out, " (%d of them produce), persistent", entry->threads - plan->space.count);
+        text_printf(out, " (%d of them produce)%s", entry->threads - plan->space.count,
+                    plan->members ? "" : ", persistent");
+    }
+    if (plan->members) {
+        text_printf(out, " in each of a cluster of %d that shares the loop", plan->members);
     }
     if (entry->packed > 1) {
         text_printf(out, " for %d blocks", entry->packed);

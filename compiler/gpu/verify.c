@@ -65,8 +65,12 @@ const char *gpu_rule_operations(const gpu_plan *plan, const ir_inst *inst)
     case IR_WORKER_ID:
     case IR_NUM_WORKERS:
     case IR_NUM_MULTIPROCESSORS:
+    case IR_MEMBER_ID:
     case IR_QUOTIENT:
         return unless(to && !to->type.rank && to->type.element == TILE_U32, "it must give a u32");
+    case IR_SUM_MEMBERS:
+        return unless(plan->members > 1 && inst->operand_count == inst->result_count,
+                      "it needs members, and a result for each operand");
     case IR_RESERVE:
     case IR_FILL:
         return unless(to && gpu_buffer_of(to), "it must give a buffer");

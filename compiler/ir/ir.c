@@ -50,6 +50,11 @@ bool ir_same_type(const ir_type *a, const ir_type *b)
     return a->element == b->element && ir_same_shape(a, b);
 }
 
+int64_t ir_tile_bytes(const ir_type *type)
+{
+    return ir_element_count(type) * dtype_bytes(type->element);
+}
+
 int64_t ir_element_count(const ir_type *type)
 {
     int64_t count = 1;

@@ -193,6 +193,7 @@ ir_type ir_with_element(ir_type type, tile_dtype element);
 bool ir_same_shape(const ir_type *a, const ir_type *b);
 bool ir_same_type(const ir_type *a, const ir_type *b);
 int64_t ir_element_count(const ir_type *type);
+int64_t ir_tile_bytes(const ir_type *type);
 // As in the source: `f32[64, 128]`.
 const char *ir_type_text(arena *memory, const ir_type *type);
 

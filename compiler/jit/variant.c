@@ -23,6 +23,7 @@ tile_status jit_target_for(const jit_module *module, const tile_device_info *dev
                     device->index, device->name, device->capability, target->name);
     }
     target->shared_bytes = device->shared_bytes;
+    target->multiprocessors = device->multiprocessors;
     gpu_target_fit_driver(target, device->driver_version, false);
     return TILE_OK;
 }
@@ -61,6 +62,7 @@ static bool suits_device(const jit_variant *variant, const launch_case *launch)
 {
     return variant->capability == launch->device->capability &&
            variant->shared_bytes == launch->device->shared_bytes &&
+           variant->multiprocessors == launch->device->multiprocessors &&
            variant->most_cluster >= launch->most_cluster &&
            code_of(variant)->entry->cluster <= launch->most_cluster;
 }
@@ -191,6 +193,7 @@ static bool make_key(const variant_request *request, const backend_options *opti
     hash_number(&hash, options->target->shared_bytes);
     hash_number(&hash, options->target->driver_ptx);
     hash_number(&hash, options->target->most_cluster);
+    hash_number(&hash, options->target->multiprocessors);
     for (int i = 0; i < instance->base.described.param_count; i++) {
         const array_facts *facts = &options->facts.arrays[i];
         hash_number(&hash, facts->has_unit_axis ? facts->unit_axis : -1);
@@ -294,6 +297,7 @@ static jit_variant *new_variant(const launch_case *launch)
     }
     variant->capability = launch->device->capability;
     variant->shared_bytes = launch->device->shared_bytes;
+    variant->multiprocessors = launch->device->multiprocessors;
     variant->most_cluster = launch->most_cluster;
     variant->offered.arrays = memcpy(variant->arrays, launch->facts.arrays, arrays_size);
     variant->offered.disjoint = launch->facts.disjoint;

@@ -50,7 +50,7 @@ static bool plan_and_emit(const ir_kernel *kernel, const backend_options *option
         return false;
     }
     *result = (backend_result){.entry = plan->entry, .statistics = gpu_plan_statistics(plan)};
-    result->entry.cluster *= plan->has_twins ? TWINS : 1;
+    result->entry.cluster = gpu_launched_cluster(plan);
     result->entry.facts.integers = options->facts.integers;
     if (kernel->premises) {
         result->derived = premises_finish(kernel->premises, result->entry.facts.arrays);

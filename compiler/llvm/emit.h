@@ -34,6 +34,7 @@ typedef struct {
     LLVMValueRef grid[3];
     LLVMValueRef turn; // how many blocks this cluster has run before, as its JOIN_CLUSTER says
     LLVMValueRef twin, are_twins; // its rank in the cluster, and whether this launch pairs blocks
+    LLVMValueRef member;          // the same rank, where members share a loop
     LLVMValueRef assert_record;
     LLVMValueRef list_table;           // a generic address, as an i64
     LLVMValueRef shared_array, shared; // the symbol, and its address
@@ -335,6 +336,7 @@ void emit_tma_load(emitter *e, const ir_inst *inst, LLVMValueRef buffer, LLVMVal
 LLVMValueRef emit_is_within_slices(emitter *e, const ir_inst *inst);
 void emit_tma_store(emitter *e, const ir_inst *inst);
 void emit_reduce(emitter *e, const ir_inst *inst);
+void emit_sum_members(emitter *e, const ir_inst *inst);
 void emit_cluster_setup(emitter *e);
 void emit_scan(emitter *e, const ir_inst *inst);
 void emit_top(emitter *e, const ir_inst *inst);

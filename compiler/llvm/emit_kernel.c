@@ -72,8 +72,8 @@ static void declare_function(emitter *e)
     LLVMSetFunctionCallConv(e->function, LLVMPTXKernelCallConv);
     llvm_add_attribute(e->unit, e->function, LLVMAttributeFunctionIndex, "convergent");
     add_number_attribute(e, "nvvm.reqntid", plan->entry.threads);
-    if (plan->entry.cluster > 1 || plan->has_twins) {
-        add_number_attribute(e, "nvvm.cluster_dim", plan->has_twins ? TWINS : plan->entry.cluster);
+    if (gpu_launched_cluster(plan) > 1) {
+        add_number_attribute(e, "nvvm.cluster_dim", gpu_launched_cluster(plan));
     }
     if (plan->entry_registers) {
         add_number_attribute(e, "nvvm.maxnreg", plan->entry_registers);
@@ -176,14 +176,15 @@ static void run_role(emitter *e, const ir_kernel *kernel, thread_space space)
 void emit_worker_query(emitter *e, const ir_inst *inst)
 {
     const kernel_entry *entry = &e->plan->entry;
-    if (inst->op == IR_NUM_MULTIPROCESSORS) {
-        *emit_define(e, inst->results[0]) = special_register(e, "nsmid");
+    if (inst->op == IR_NUM_MULTIPROCESSORS || inst->op == IR_MEMBER_ID) {
+        *emit_define(e, inst->results[0]) =
+            inst->op == IR_MEMBER_ID ? e->member : special_register(e, "nsmid");
         return;
     }
     bool is_count = inst->op == IR_NUM_WORKERS;
     LLVMValueRef value = special_register(e, is_count ? "nctaid.x" : "ctaid.x");
-    if (entry->cluster > 1) {
-        value = LLVMBuildUDiv(e->builder, value, emit_i32(e, entry->cluster), "");
+    if (entry->cluster > 1 || e->plan->members) {
+        value = LLVMBuildUDiv(e->builder, value, emit_i32(e, gpu_launched_cluster(e->plan)), "");
     } else if (entry->packed > 1) {
         LLVMValueRef warp = LLVMBuildUDiv(e->builder, e->warp_start, emit_i32(e, WARP_SIZE), "");
         value = emit_add(e, emit_times(e, value, entry->packed), is_count ? emit_i32(e, 0) : warp);
@@ -201,6 +202,8 @@ static void join_worker(emitter *e)
         e->thread = emit_add(e, e->thread, emit_times(e, rank, entry->threads));
     } else if (entry->packed > 1) {
         e->thread = emit_masked(e, e->thread, WARP_SIZE - 1);
+    } else if (e->plan->members) {
+        e->member = special_register(e, "cluster.ctarank");
     } else if (e->plan->has_twins) {
         e->twin = special_register(e, "cluster.ctarank");
         LLVMValueRef rest = emit_masked(e, e->grid[e->plan->grid_axes[0]], TWINS - 1);

@@ -21,7 +21,7 @@ static int64_t count_loaded_bytes(const ir_region *body)
         }
         if (inst->op == IR_LOAD && inst->results[0]->type.rank) {
             const ir_type *tile = &inst->results[0]->type;
-            int64_t bytes = ir_element_count(tile) * dtype_bytes(tile->element);
+            int64_t bytes = ir_tile_bytes(tile);
             if (bytes > MOST_TILE_BYTES) {
                 return 0;
             }

@@ -96,6 +96,7 @@ static void take_lock(void)
     driver.failing_call = read_number("TILE_SIM_FAIL_CALL", 0, INT32_MAX);
     driver.device_count = (int)read_number("TILE_SIM_DEVICES", MAX_DEVICES, MAX_DEVICES);
     driver.driver_version = (int)read_number("TILE_SIM_DRIVER", 13000, INT32_MAX);
+    driver.device_sms = (int)read_number("TILE_SIM_SMS", SM_COUNT, 1024);
     driver.context_sms = (int)read_number("TILE_SIM_CONTEXT_SMS", SM_COUNT, SM_COUNT);
     driver.most_cluster = (int)read_number("TILE_SIM_CLUSTER", 16, 16);
     driver.options.timeout = (double)read_number("TILE_SIM_TIMEOUT", 120, INT32_MAX);

@@ -123,7 +123,7 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, int device)
         {10, LANES},                             // warp size
         {12, SM_REGISTERS},                      // registers of a block
         {13, 100},                               // clock in kHz; slow, as the simulator is
-        {16, SM_COUNT},                          // multiprocessors
+        {16, driver.device_sms},                 // multiprocessors
         {19, 1},                                 // can map host memory
         {36, 1000},                              // memory clock in kHz
         {37, 512},                               // memory bus in bits

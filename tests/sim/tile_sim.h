@@ -10,6 +10,7 @@
 //   TILE_SIM_FAIL_CALL=n             the n-th driver call, counted from 1, fails
 //   TILE_SIM_DEVICES=n               0, 1 or 2 devices (2)
 //   TILE_SIM_DRIVER=12040            the driver's version, which limits the PTX's (13000)
+//   TILE_SIM_SMS=n                   the SMs that a device says it has (3)
 //   TILE_SIM_CONTEXT_SMS=n           the SMs that a context says it has, as a green one would (3)
 //   TILE_SIM_CLUSTER=n               the largest cluster that fits in a context (16)
 //   TILE_SIM_TIMEOUT=seconds         a launch that runs longer fails (120)

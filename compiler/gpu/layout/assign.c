@@ -222,6 +222,9 @@ static void assign_instruction(converter *state, ir_inst *inst)
         assign_region(state, inst->regions[0]);
         assign_carried(state, inst, inst, inst->operand_count - inst->result_count);
         break;
+    case IR_SUM_MEMBERS:
+        assign_carried(state, inst, inst, 0);
+        break;
     case IR_YIELD:
         assign_carried(state, inst, inst->parent->owner, 0);
         break;

@@ -17,6 +17,7 @@ typedef struct {
     int edge_count;
     const ir_inst *anchor; // the heaviest access, or read of a ring
     int64_t weight;
+    const ir_inst *across; // an access whose neighbours lie along another axis than the anchor's
     int position;              // of its first member in the kernel, from 1
     unsigned reduced, scanned; // sets of axes
     unsigned written_along;    // the K of a dot that cannot transpose its operand
@@ -203,6 +204,9 @@ static const ir_value *join_instruction(const chooser *state, const ir_inst *ins
     } else if (inst->op == IR_FROM_SHARED) {
         return inst->results[0];
     }
+    for (int i = 0; inst->op == IR_SUM_MEMBERS && i < inst->result_count; i++) {
+        join(state, join(state, NULL, inst->results[i]), inst->operands[i]);
+    }
     return NULL;
 }
 
@@ -222,6 +226,13 @@ static void describe_operand(const chooser *state, const ir_inst *dot, int opera
     }
 }
 
+// Of an access that moves aligned vectors, or else -1.
+static int fastest_axis_of(const ir_inst *inst)
+{
+    const gpu_access *access = inst && ir_has_flag(inst, OP_ACCESS) ? inst->note->access : NULL;
+    return access && access->vector > 1 && !access->ragged_alignment ? access->fastest_axis : -1;
+}
+
 static void describe(const chooser *state, const ir_inst *inst)
 {
     const ir_value *member = join_instruction(state, inst);
@@ -229,6 +240,9 @@ static void describe(const chooser *state, const ir_inst *inst)
         tile_class *class = class_of(state, member);
         const ir_type *type = inst->op == IR_STORE ? ir_access_type(inst) : &inst->results[0]->type;
         int64_t weight = dtype_bytes(type->element) * (gpu_is_in_loop(inst) ? 16 : 1);
+        if (class->anchor && fastest_axis_of(inst) != fastest_axis_of(class->anchor)) {
+            class->across = weight > class->weight ? class->anchor : inst;
+        }
         if (weight > class->weight) {
             class->weight = weight;
             class->anchor = inst;
@@ -301,6 +315,50 @@ static void settle_left_operand(chooser *state, const ir_inst *dot)
     }
 }
 
+// An access of the class, or of one that it is a transpose of, that runs across the anchor. Gives
+// the class's axis along which it does, or -1.
+static int find_crossing(const chooser *state, const tile_class *class, const ir_inst **found)
+{
+    *found = class->across;
+    int axis = fastest_axis_of(class->across);
+    for (int i = 0; axis < 0 && i < class->edge_count; i++) {
+        const ir_inst *edge = class->edges[i];
+        bool is_result = class_of(state, edge->results[0]) == class;
+        const tile_class *other = class_of(state, is_result ? edge->operands[0] : edge->results[0]);
+        int along = edge->op == IR_PERMUTE && !other->layout && !other->reduced
+                        ? fastest_axis_of(other->anchor)
+                        : -1;
+        for (int k = 0; along >= 0 && k < class->member->type.rank; k++) {
+            int own = is_result ? k : edge->order[k];
+            if ((is_result ? edge->order[k] : k) == along && own != fastest_axis_of(class->anchor)) {
+                *found = other->anchor;
+                axis = own;
+            }
+        }
+    }
+    return axis;
+}
+
+// NULL unless the tile is transposed on its way between arrays.
+static const layout *crossed_layout(const chooser *state, const tile_class *class)
+{
+    const ir_inst *accesses[] = {class->anchor, NULL};
+    int axes[] = {fastest_axis_of(class->anchor), find_crossing(state, class, &accesses[1])};
+    if (axes[0] < 0 || axes[1] < 0 || axes[0] == axes[1] || class->reduced) {
+        return NULL;
+    }
+    layout_wishes wishes[2];
+    int bytes[2];
+    for (int i = 0; i < 2; i++) {
+        // The cache joins the parts of a line that are loaded, so a store gets the longer runs.
+        int side = i ^ (accesses[0]->op == IR_LOAD);
+        wishes[side] = (layout_wishes){axes[i], accesses[i]->note->access->vector, 0};
+        bytes[side] = dtype_bytes(ir_access_type(accesses[i])->element);
+    }
+    return layout_crossed(state->plan->memory, &class->member->type, state->plan->space, wishes,
+                          bytes);
+}
+
 static const layout *own_layout(const gpu_plan *plan, const tile_class *class)
 {
     const ir_inst *anchor = class->anchor;
@@ -351,7 +409,8 @@ static void settle_the_rest(chooser *state, int count)
     qsort(open, open_count, sizeof *open, compare_classes);
     for (size_t i = 0; i < open_count; i++) {
         if (!open[i]->layout) {
-            settle(state, open[i]->member, own_layout(state->plan, open[i]));
+            const layout *crossed = crossed_layout(state, open[i]);
+            settle(state, open[i]->member, crossed ? crossed : own_layout(state->plan, open[i]));
         }
     }
 }

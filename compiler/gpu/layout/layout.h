@@ -89,6 +89,12 @@ const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space 
 const layout *layout_transposing(arena *memory, const ir_type *type, thread_space space, int inner,
                                  int element_bytes);
 
+// For a tile whose neighbours in memory lie along one axis in one array, and along another in the
+// next. Each thread holds a block with a vector both ways, so nothing passes between threads. NULL
+// if a warp would then use only part of a sector.
+const layout *layout_crossed(arena *memory, const ir_type *type, thread_space space,
+                             const layout_wishes *wishes, const int *element_bytes);
+
 // These give the layout in which an operation's result needs no data from another thread.
 // Extents of 1 along the set of axes: the result of a reduction, or the operand of a broadcast.
 const layout *layout_collapse(arena *memory, const layout *from, unsigned axes);

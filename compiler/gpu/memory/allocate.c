@@ -80,9 +80,11 @@ static void find_births(allocator *state)
         gpu_buffer *buffer = inst->result_count ? gpu_buffer_of(inst->results[0]) : NULL;
         if (inst->op == IR_REDUCE || inst->op == IR_SCAN) {
             buffer = make_scratch(state, inst);
-        } else if (inst->op == IR_TOP) {
+        } else if (inst->op == IR_TOP || inst->op == IR_SUM_MEMBERS) {
             buffer = ARENA_NEW(state->plan->memory, gpu_buffer, 1);
-            buffer->bytes = gpu_top_lists_of(inst).bytes;
+            buffer->bytes = inst->op == IR_TOP ? gpu_top_lists_of(inst).bytes
+                                               : gpu_member_bytes(inst, inst->operand_count,
+                                                                  state->plan->space.count);
             gpu_note_new(state->plan->memory, inst)->scratch = buffer;
         } else if (inst->op == IR_RING_BEGIN) {
             buffer = &inst->note->ring->storage;

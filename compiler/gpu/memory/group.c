@@ -52,7 +52,7 @@ static void move_up(grouper *state, ir_inst *inst)
 static void add_load(grouper *state, ir_inst *load)
 {
     const ir_type *type = &load->results[0]->type;
-    int64_t words = ir_element_count(type) * dtype_bytes(type->element) / 4;
+    int64_t words = ir_tile_bytes(type) / 4;
     if (state->first && can_move(state, load, 0) &&
         state->words + words <= MOST_WORDS_AHEAD * (int64_t)state->plan->space.count) {
         state->words += words;

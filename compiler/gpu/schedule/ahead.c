@@ -19,6 +19,7 @@ bool gpu_can_run_ahead(const ir_inst *inst)
     case IR_ITEM_STRIDE:
     case IR_BLOCK_ID:
     case IR_NUM_BLOCKS:
+    case IR_MEMBER_ID:
     case IR_ARANGE:
     case IR_BROADCAST:
     case IR_PERMUTE:

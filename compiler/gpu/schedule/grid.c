@@ -248,6 +248,11 @@ static void wrap(const gpu_plan *plan, ir_kernel *kernel)
     ir_build(&at, IR_YIELD, NULL, 0);
 }
 
+int gpu_launched_cluster(const gpu_plan *plan)
+{
+    return plan->has_twins ? TWINS : plan->members ? plan->members : plan->entry.cluster;
+}
+
 void gpu_walk_grid(gpu_plan *plan)
 {
     wrap(plan, plan->kernel);

@@ -90,7 +90,7 @@ static bool allows_twins(const gpu_plan *plan)
 {
     const gpu_target *target = plan->options->target;
     return plan->choices.cluster && plan->producer && target->has_multicast &&
-           (!target->most_cluster || target->most_cluster >= TWINS) && plan->order != ORDER_PAIRS &&
+           gpu_largest_cluster(target) >= TWINS && !plan->members && plan->order != ORDER_PAIRS &&
            gpu_fills_only_by_tma(plan) && !synchronises_before_a_ring(plan->kernel->body);
 }
 

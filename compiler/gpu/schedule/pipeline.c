@@ -368,7 +368,7 @@ static bool try_registers(gpu_plan *plan, gpu_leads *leads, ir_inst *load, int64
 {
     const ir_type *type = &load->results[0]->type;
     // An access also takes a register for its address or its guard, however little it brings.
-    int64_t own = ir_element_count(type) * dtype_bytes(type->element) / 4;
+    int64_t own = ir_tile_bytes(type) / 4;
     int64_t accesses = ir_element_count(type) / load->note->access->vector;
     own = own > 2 * accesses ? own : 2 * accesses;
     own = own > plan->space.count ? own : plan->space.count;

@@ -6,15 +6,14 @@
 // What a block should have on its way.
 #define BYTES_AHEAD 16384
 #define MOST_ITERATIONS 8
-// Sums of a few such numbers do not wrap.
-#define MODEST ((int64_t)1 << 56)
+// For all the blocks of a multiprocessor. With more, the cache drops tiles before they are used.
+#define MOST_CACHED_BYTES (KNOB("PF", 256) << 10)
 
 static bool counts_up_modestly(const ir_inst *loop, const value_range *ranges)
 {
     bool is_modest = loop && loop->op == IR_FOR && ranges[loop->operands[2]->id].min > 0;
     for (int i = 0; i < 3 && is_modest; i++) {
-        value_range range = ranges[loop->operands[i]->id];
-        is_modest = range.min >= -MODEST && range.max <= MODEST;
+        is_modest = range_is_modest(ranges[loop->operands[i]->id]);
     }
     return is_modest;
 }
@@ -67,10 +66,14 @@ void gpu_prefetch_iterations(gpu_plan *plan, ir_inst *const *loads, int count, i
     int64_t bytes = 0;
     for (int i = 0; i < count; i++) {
         const ir_type *tile = ir_access_type(loads[i]);
-        bytes += ir_element_count(tile) * dtype_bytes(tile->element);
+        bytes += ir_tile_bytes(tile);
     }
     int64_t ahead = (BYTES_AHEAD + bytes - 1) / bytes;
-    ahead = lead + (ahead < MOST_ITERATIONS ? ahead : MOST_ITERATIONS);
+    ahead = ahead < MOST_ITERATIONS ? ahead : MOST_ITERATIONS;
+    if (ahead * bytes / plan->entry.cluster * gpu_resident_blocks(plan) > MOST_CACHED_BYTES) {
+        return;
+    }
+    ahead += lead;
     for (int i = 0; i < count; i++) {
         for (int across = is_inner(loop, ranges); across >= 0; across--) {
             prefetcher state = prefetcher_new(plan, gpu_builder_after(plan->kernel, loads[i]),

@@ -14,8 +14,6 @@
 
 // Of a part along K. It keeps the rows of 16-bit operands as long as the widest swizzle.
 #define SHORTEST_PART 64
-// Numbers within this do not wrap in the new loop.
-#define MODEST ((int64_t)1 << 52)
 
 // An operand of the dot, behind its transposes.
 typedef struct {
@@ -25,8 +23,7 @@ typedef struct {
 
 static bool is_modest(const value_range *ranges, const ir_value *value)
 {
-    return value->type.element == TILE_I64 && ranges[value->id].min >= -MODEST &&
-           ranges[value->id].max <= MODEST;
+    return value->type.element == TILE_I64 && range_is_modest(ranges[value->id]);
 }
 
 // The dot of a loop that carries only its sum, and has only loads, transposes and work on scalars

@@ -25,14 +25,9 @@ static bool is_larger(const ir_value *a, const ir_value *b)
     return !b || ir_element_count(&a->type) > ir_element_count(&b->type);
 }
 
-static int64_t bytes_of(const ir_type *type)
-{
-    return ir_element_count(type) * dtype_bytes(type->element);
-}
-
 static const ir_type *heavier(const ir_type *a, const ir_type *b)
 {
-    return !b || bytes_of(a) > bytes_of(b) ? a : b;
+    return !b || ir_tile_bytes(a) > ir_tile_bytes(b) ? a : b;
 }
 
 // Whether each thread spends long on the access, however little it moves: in every iteration on the
@@ -153,12 +148,6 @@ static const char *hint_obstacle(int hint, int warps, const demands *found)
     return found->has_wgmma ? "wgmma takes 4, 8 or 12" : "a block has 1, 2, 4, 8, 16 or 32";
 }
 
-static int largest_cluster(const gpu_target *target)
-{
-    int most = target->most_cluster;
-    return most && most < target->largest_cluster ? most : target->largest_cluster;
-}
-
 static void refuse(gpu_plan *plan, const ir_value *tile, int64_t most)
 {
     const gpu_target *target = plan->options->target;
@@ -169,10 +158,10 @@ static void refuse(gpu_plan *plan, const ir_value *tile, int64_t most)
                      ir_type_text(plan->memory, &tile->type),
                      (long long)ir_element_count(&tile->type), (long long)most, target->name),
         .help = "use a smaller tile, and loop over the tiles or launch more blocks"};
-    if (largest_cluster(target) < target->largest_cluster) {
+    if (gpu_largest_cluster(target) < target->largest_cluster) {
         plan->refusal.note =
             arena_printf(plan->memory, "this CUDA context has room for a cluster of %d",
-                         largest_cluster(target));
+                         gpu_largest_cluster(target));
     }
 }
 
@@ -213,7 +202,7 @@ bool gpu_choose_warps(gpu_plan *plan)
 
     bool needs_cluster = elements > (int64_t)MOST_ELEMENTS * WARP_SIZE * MOST_WARPS;
     bool can_cluster = !found.needs_one_block && (plan->choices.cluster || needs_cluster);
-    int most_cluster = can_cluster ? largest_cluster(plan->options->target) : 1;
+    int most_cluster = can_cluster ? gpu_largest_cluster(plan->options->target) : 1;
     int most_warps = found.has_wgmma ? 8 : MOST_WARPS;
     int cluster = 1;
     if (!found.dot) {

@@ -126,6 +126,12 @@ void gpu_target_fit_driver(gpu_target *target, int driver_version, bool is_for_f
     target->newest_ptx = is_for_file ? gpu_target_loadable(target, FILE_PTX) : target->driver_ptx;
 }
 
+int gpu_largest_cluster(const gpu_target *target)
+{
+    int most = target->most_cluster;
+    return most && most < target->largest_cluster ? most : target->largest_cluster;
+}
+
 bool gpu_target_allows(const gpu_target *target, int ptx_version)
 {
     return ptx_version <= target->ptx_version ||

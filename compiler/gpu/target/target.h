@@ -38,6 +38,7 @@ typedef struct {
     int driver_ptx;   // the latest that the driver can load
     int newest_ptx;   // the latest that the compiler's own code may need
     int most_cluster; // the most blocks in a cluster that the context has room for
+    int multiprocessors; // of the GPU that the launch is for
 } gpu_target;
 
 // NULL if there is no such target.
@@ -49,6 +50,8 @@ bool gpu_target_runs_on(const gpu_target *target, int capability);
 // The instruction that multiplies this type, or NULL if the target or its driver has none.
 const mma_shape *gpu_find_mma(const gpu_target *target, tile_dtype operand);
 const mma_shape *gpu_find_wgmma(const gpu_target *target, tile_dtype operand);
+// Within the room of the context, if that is known.
+int gpu_largest_cluster(const gpu_target *target);
 // The lowest PTX for an mma.sync of this type, or 0 if its target's own will do.
 int gpu_mma_ptx(tile_dtype operand);
 // Fits a copy to a driver, given as 12040 for CUDA 12.4. Code for a file may meet other drivers, so

@@ -220,6 +220,7 @@ const record_type plan_record = {FIELDS(
     ARRAY(grid_axes),
     FIELD(band_aspect),
     FIELD(has_twins),
+    FIELD(members),
     FIELD(waves),
     FIELD(entry_registers),
     FIELD(spends_registers),

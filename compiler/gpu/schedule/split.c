@@ -1,0 +1,183 @@
+// Where a launch has too few blocks for the GPU, and each spends its time in a loop that only adds
+// up what it loads, a cluster runs each block. Its members take the loop's iterations in turn:
+//
+//     for k in range(start + member * step, stop, members * step) { acc += dot(...) }
+//     acc = sum_members(acc)
+//
+// The first member adds the others' sums in their order, so every run gives the same bits. It alone
+// goes on from there, and therefore all the kernel's effects must come after the loop.
+#include "compiler/analysis/premises.h"
+#include "compiler/gpu/passes.h"
+
+// What a multiprocessor loads in the time that the members take to meet.
+#define MEETING_BYTES (128 << 10)
+// The first member reads this much of each of the others.
+#define MOST_SUM_BYTES (64 << 10)
+// Of a multiprocessor, to keep its memory busy in a loop that has no dot.
+#define STREAMING_BLOCKS 2
+
+// The first loop on tiles, if nothing but arithmetic and loads can run before it.
+static ir_inst *find_first_loop(const ir_kernel *kernel)
+{
+    IR_WALK (inst, kernel->body) {
+        if (ir_is_loop(inst) && gpu_works_on_tiles(inst)) {
+            return inst->op == IR_FOR && !gpu_is_in_loop(inst) ? inst : NULL;
+        }
+        if (ir_has_flag(inst, OP_EFFECT) || inst->op == IR_DOT) {
+            return NULL;
+        }
+    }
+    return NULL;
+}
+
+// Only the first member may reach an effect. Nor may a dot follow the loop, as the others'
+// producers would load for it.
+static bool ends_in_one_member(const ir_kernel *kernel, const ir_inst *loop)
+{
+    IR_WALK (inst, kernel->body) {
+        bool is_inside = ir_region_within(inst->parent, loop->regions[0]);
+        bool is_behind = !is_inside && ir_region_within(inst->parent, loop->parent);
+        if (inst->op == IR_DOT ? !is_inside : ir_has_flag(inst, OP_EFFECT) && !is_behind) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool adds_to(const ir_inst *inst, const ir_value *sum)
+{
+    if (inst->mode.flush || inst->mode.rounding != ROUND_NEAREST) {
+        return false;
+    }
+    if (inst->op == IR_DOT || inst->op == IR_FMA || inst->op == IR_SUB) {
+        return inst->operands[inst->op == IR_SUB ? 0 : 2] == sum;
+    }
+    return inst->op == IR_ADD && (inst->operands[0] == sum || inst->operands[1] == sum);
+}
+
+static bool is_sum(const ir_inst *loop, int index, const int *uses)
+{
+    const ir_value *sum = loop_param(loop, index);
+    IR_FOR_EACH (inst, loop->regions[0]) {
+        sum = uses[sum->id] == 1 && adds_to(inst, sum) ? inst->results[0] : sum;
+    }
+    return sum == loop_next(loop, index) && uses[sum->id] == 1 &&
+           dtype_bytes(sum->type.element) >= 4 && sum->type.element != TILE_TF32;
+}
+
+// Of all that the loop carries, or 0 if any of that is not a sum.
+static int64_t count_sum_bytes(const gpu_plan *plan, const ir_inst *loop)
+{
+    const int *uses = gpu_count_uses(plan->kernel);
+    int64_t bytes = 0;
+    for (int i = 0; i < loop->result_count; i++) {
+        if (!is_sum(loop, i, uses)) {
+            return 0;
+        }
+        bytes += ir_tile_bytes(&loop->results[i]->type);
+    }
+    return bytes;
+}
+
+static int64_t count_loaded_bytes(const ir_inst *loop)
+{
+    int64_t bytes = 0;
+    IR_WALK (inst, loop->regions[0]) {
+        bytes += inst->op == IR_LOAD ? ir_tile_bytes(&inst->results[0]->type) : 0;
+    }
+    return bytes;
+}
+
+// Each doubling must leave every member a multiprocessor, and save more than it costs.
+static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum_bytes)
+{
+    premises *given = plan->kernel->premises;
+    premises_follow(given, plan->kernel);
+    int blocks = step_int(given, 1);
+    for (int axis = 0; axis < 3; axis++) {
+        int along = step_add(given, (host_step){HOST_BLOCKS, TILE_I64, .index = axis});
+        blocks = step_binary(given, HOST_MUL, blocks, along);
+    }
+    int length = step_binary(given, HOST_SUB, launch_step(given, loop->operands[1]),
+                             launch_step(given, loop->operands[0]));
+    int trips = step_binary(given, HOST_DIV, length, launch_step(given, loop->operands[2]));
+
+    const gpu_target *target = plan->options->target;
+    int room = target->multiprocessors * (ir_contains(loop->regions[0], IR_DOT) ? 1 : KNOB("SB", STREAMING_BLOCKS));
+    int64_t loaded = count_loaded_bytes(loop);
+    int members = 1;
+    for (int next = 2; loaded && next <= gpu_largest_cluster(target) && next <= KNOB("SPLIT", 8); next *= 2) {
+        int64_t fewest_trips = KNOB("FORCE", 0) ? -100 : next * (1 + (KNOB("MEET", 128) * 1024 + next * sum_bytes * KNOB("SUMC", 1)) / loaded);
+        int has_room = step_with_int(given, HOST_LE, blocks, room / next * KNOB("ROOM", 1));
+        if (!premise_holds(given,
+                           step_and_ordered(given, has_room, step_int(given, fewest_trips), trips))) {
+            break;
+        }
+        members = next;
+    }
+    return members;
+}
+
+static void take_turns(ir_kernel *kernel, ir_inst *loop, int members)
+{
+    ir_builder before = ir_builder_before(kernel, loop);
+    ir_value *member = ir_build_cast(&before, gpu_build_query(&before, IR_MEMBER_ID, 0), TILE_I64);
+    // The mask tells the analysis of ranges that it is small.
+    member = ir_build_binary(&before, IR_AND, member, ir_build_int(&before, members - 1));
+    ir_value **bounds = loop->operands;
+    scalar_bits step = 0;
+    ir_is_constant(bounds[2], &step);
+    bounds[0] = ir_build_binary(&before, IR_ADD, bounds[0],
+                                ir_build_binary(&before, IR_MUL, member, bounds[2]));
+    bounds[2] = ir_build_int(&before, members * (int64_t)step);
+
+    ir_value *is_first = ir_build_binary(&before, IR_EQ, member, ir_build_int(&before, 0));
+    ir_builder after = gpu_builder_after(kernel, loop);
+    ir_inst *meeting = ir_build(&after, IR_SUM_MEMBERS, NULL, 0);
+    for (int i = 0; i < loop->result_count; i++) {
+        ir_value *first = loop_first(loop, i);
+        scalar_bits bits = 0;
+        if (!ir_is_constant(first, &bits) || bits) {
+            tile_dtype type = first->type.element;
+            ir_value *zero = ir_build_constant(&before, type, scalar_from_double(type, -0.0));
+            bounds[3 + i] =
+                ir_build_select(&before, ir_build_broadcast(&before, is_first, &first->type), first,
+                                ir_build_broadcast(&before, zero, &first->type));
+        }
+        ir_add_operand(kernel, meeting, ir_hand_over(kernel, loop->results[i], meeting));
+    }
+}
+
+void gpu_split_sums(gpu_plan *plan)
+{
+    ir_kernel *kernel = plan->kernel;
+    const gpu_target *target = plan->options->target;
+    bool may_split = kernel->premises && kernel->premises->launch && target->multiprocessors &&
+                     target->largest_cluster > 1 && plan->entry.cluster == 1;
+    ir_inst *loop = may_split ? find_first_loop(kernel) : NULL;
+    scalar_bits step = 0;
+    if (!loop || !ir_is_constant(loop->operands[2], &step) || !ends_in_one_member(kernel, loop) ||
+        (int64_t)step <= 0 || step > INT32_MAX ||
+        !range_is_modest(find_ranges(kernel)[loop->operands[0]->id])) {
+        return;
+    }
+    int64_t sum_bytes = count_sum_bytes(plan, loop);
+    if (!sum_bytes || sum_bytes > MOST_SUM_BYTES ||
+        sum_bytes + 2 * count_loaded_bytes(loop) > target->shared_bytes * 7 / 8) {
+        return;
+    }
+    int members = choose_members(plan, loop, sum_bytes);
+    if (members > 1) {
+        plan->members = members;
+        take_turns(kernel, loop, members);
+    }
+}
+
+int gpu_member_bytes(const ir_inst *meeting, int count, int threads)
+{
+    int bytes = 0;
+    for (int i = 0; i < count; i++) {
+        bytes += threads * round_up(4 * gpu_words_in(meeting->operands[i]), CHUNK_BYTES);
+    }
+    return bytes;
+}

@@ -12,6 +12,7 @@
     X(RELAYOUT, "relayout", 1, 0) \
     X(RESERVE, "reserve", 0, 0) \
     X(BARRIER, "barrier", 0, OP_EFFECT) \
+    X(START_LOADS, "start_loads", 0, OP_EFFECT) \
     X(JOIN_CLUSTER, "join_cluster", -1, OP_EFFECT) \
     X(AWAIT_EARLIER, "await_earlier", 0, OP_EFFECT) \
     X(ADMIT_LATER, "admit_later", -1, OP_EFFECT) \

@@ -32,7 +32,7 @@ void gpu_realign_loads(gpu_plan *plan);
 void gpu_guard_masks(gpu_plan *plan);
 void gpu_plan_dots(gpu_plan *plan);
 void gpu_plan_accesses(gpu_plan *plan);
-void gpu_group_loads(gpu_plan *plan);
+void gpu_follow_rows(gpu_plan *plan);
 void gpu_prefetch_blocks(gpu_plan *plan);
 void gpu_prefetch_blocked(gpu_plan *plan);
 void gpu_pipeline(gpu_plan *plan);
@@ -42,6 +42,7 @@ const bool *gpu_find_scales(const gpu_plan *plan, const ir_region *body);
 void gpu_assign_layouts(gpu_plan *plan);
 void gpu_defer_reductions(gpu_plan *plan);
 void gpu_start_loads_early(gpu_plan *plan);
+void gpu_group_loads(gpu_plan *plan);
 void gpu_make_indices_late(gpu_plan *plan);
 void gpu_scale_strips(gpu_plan *plan);
 void gpu_join_siblings(gpu_plan *plan);
@@ -145,6 +146,8 @@ bool gpu_can_run_ahead(const ir_inst *inst);
 
 // order.c
 // A table by value id, which is 0 for a value that is the same in all blocks. It guides only speed.
+// Its bits GRID_AXES are the axes of the block's number on which the value depends.
+#define GRID_AXES 7U
 const unsigned *gpu_find_grid_axes(const ir_kernel *kernel);
 void gpu_choose_order(gpu_plan *plan);
 

@@ -10,6 +10,7 @@
 //   RESERVE                 starts the life of a buffer of two halves, which a loop's TO_SHARED
 //                           then writes in turn, as its second operand says.
 //   BARRIER                 orders memory among all the threads of a role.
+//   START_LOADS             keeps ptxas from putting off the loads before it that `stay`.
 //   JOIN_CLUSTER            waits until the cluster's other blocks have started. The walk over the
 //                           grid gives it an operand: how many blocks the cluster has run before.
 //   AWAIT_EARLIER           waits until the launches before this one have ended.
@@ -59,7 +60,7 @@
 #define TWINS 2
 // Of a ring in a loop. A dot that stays in flight holds two slots, so loading ahead takes a third.
 #define ENOUGH_STAGES 3
-#define MOST_STAGES 8
+#define MOST_STAGES KNOB("MS", 8)
 // Each warp stages a TMA store through two pieces of this many rows.
 #define STAGED_ROWS 16
 #define STAGED_PIECE_BYTES (STAGED_ROWS * 128)
@@ -121,6 +122,7 @@ typedef struct {
     bool read_only; // nothing that the kernel writes can be read by it
     bool result_used;
     bool is_ahead;       // a load whose result waits in registers for the next iteration
+    bool stays;          // a load that ptxas must not put off, as it may one that is read-only
     bool rounds;         // a load that gives tf32 from an array of f32
     bool follows_itself; // a TMA store that must wait for its last tile to land
     bool is_multicast;   // a fill of which each twin does half, for both
@@ -218,6 +220,7 @@ typedef struct {
     int band_aspect;  // what a column of the grid loads, in sixteenths of what a row does
     bool has_twins;   // see schedule/multicast.c
     int members;      // thread blocks that share each block's loop, or 0: see schedule/split.c
+    bool is_sparse;   // the launch has no more thread blocks than the GPU has multiprocessors
     int waves;        // of persistent blocks that may be launched
     int entry_registers, producer_registers, consumer_registers; // 0 to leave them to ptxas
     // Left to itself, ptxas saves registers by starting only a few of a tile's loads at a time.

@@ -40,7 +40,9 @@ static void put_back(LLVMValueRef *registers, const register_vector *vector, int
 
 const char *emit_load_opcode(const ir_inst *load)
 {
-    return load->note->access->read_only ? "ld.global.nc" : "ld.global";
+    const gpu_access *access = load->note->access;
+    if (KNOB("HINT", 0)) return "ld.global.L2::256B";
+    return access->read_only && !access->stays ? "ld.global.nc" : "ld.global";
 }
 
 static void load_vectors(emitter *e, const array_site *site, int widest, LLVMValueRef *registers)

@@ -3,6 +3,8 @@
 // them from there.
 #include "compiler/llvm/emit.h"
 
+#define MEET_RELAXED "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;"
+
 // Of the registers from `first` on, which are a chunk or the rest.
 static int chunk_length(const emitter *e, const ir_value *sum, int first)
 {
@@ -23,13 +25,13 @@ static address slot_of(const emitter *e, const ir_inst *inst, int operand, int i
                                bytes / CHUNK_BYTES * threads * CHUNK_BYTES + bytes % CHUNK_BYTES};
 }
 
-static void leave_sums(emitter *e, const ir_inst *inst, LLVMValueRef guard, LLVMValueRef base)
+static void leave_sums(emitter *e, const ir_inst *inst, LLVMValueRef base)
 {
     for (int i = 0; i < inst->operand_count; i++) {
         const ir_value *sum = inst->operands[i];
         for (int at = 0; at < emit_layout_of(e, sum)->register_count;
              at += chunk_length(e, sum, at)) {
-            emit_write(e, "st.shared", guard, slot_of(e, inst, i, at, base), sum->type.element,
+            emit_write(e, "st.shared", emit_true(e), slot_of(e, inst, i, at, base), sum->type.element,
                        e->values[sum->id] + at, chunk_length(e, sum, at));
         }
     }
@@ -55,26 +57,34 @@ static void add_sums(emitter *e, const ir_inst *inst, int operand, LLVMValueRef 
     }
 }
 
-// A block's shared memory lasts only as long as the block, so it waits until that has been read.
-static void end_later_members(emitter *e, LLVMValueRef is_later)
+// A block's shared memory lasts only as long as the block, so a later member then waits at a
+// barrier that the first passes by ending.
+static void run_later_member(emitter *e, const ir_inst *inst, LLVMValueRef own)
 {
-    LLVMBasicBlockRef ending = emit_block(e);
-    LLVMBasicBlockRef going_on = emit_block(e);
-    LLVMBuildCondBr(e->builder, is_later, ending, going_on);
-    emit_continue_at(e, ending);
-    emit_ptx(e, "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;");
+    leave_sums(e, inst, own);
+    // Releasing all memory would wait for the L2 cache.
+    if (gpu_target_allows(e->unit->options->target, 86)) {
+        llvm_require_ptx(e->unit, 86);
+        emit_ptx(e, "fence.release.sync_restrict::shared::cta.cluster;");
+        emit_ptx(e, MEET_RELAXED);
+    } else {
+        emit_ptx(e, "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;");
+    }
+    emit_ptx(e, MEET_RELAXED);
     LLVMBuildRetVoid(e->builder);
-    emit_continue_at(e, going_on);
 }
 
 void emit_sum_members(emitter *e, const ir_inst *inst)
 {
-    LLVMValueRef is_later = emit_compare(e, LLVMIntNE, e->member, 0);
     LLVMValueRef own = emit_add(e, emit_buffer_address(e, inst->note->scratch),
                                 emit_times(e, e->thread, CHUNK_BYTES));
-    leave_sums(e, inst, is_later, own);
-    emit_ptx(e, "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;");
-    end_later_members(e, is_later);
+    LLVMBasicBlockRef later = emit_block(e);
+    LLVMBasicBlockRef first = emit_block(e);
+    LLVMBuildCondBr(e->builder, emit_compare(e, LLVMIntEQ, e->member, 0), first, later);
+    emit_continue_at(e, later);
+    run_later_member(e, inst, own);
+    emit_continue_at(e, first);
+    emit_ptx(e, MEET_RELAXED);
     for (int i = 0; i < inst->result_count; i++) {
         LLVMValueRef *sums = emit_define(e, inst->results[i]);
         for (int at = 0; at < emit_layout_of(e, inst->results[i])->register_count; at++) {
@@ -84,5 +94,4 @@ void emit_sum_members(emitter *e, const ir_inst *inst)
             add_sums(e, inst, i, emit_remote_address(e, own, member));
         }
     }
-    emit_ptx(e, "barrier.cluster.arrive.aligned;");
 }

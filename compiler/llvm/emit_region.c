@@ -272,6 +272,13 @@ static void emit_barrier_op(emitter *e, const ir_inst *inst)
     }
 }
 
+// ptxas schedules each basic block by itself, and an exit that is never taken ends one.
+static void emit_start_loads(emitter *e, const ir_inst *inst)
+{
+    (void)inst;
+    emit_ptx(e, "%gexit;", emit_compare(e, LLVMIntEQ, e->grid[0], -++e->cuts));
+}
+
 // Those left out are elementwise, but for the yield, which its owner reads.
 static void (*const emitters[GPU_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_CONSTANT] = emit_leaf,
@@ -313,6 +320,7 @@ static void (*const emitters[GPU_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_SUM_MEMBERS] = emit_sum_members,
     [IR_QUOTIENT] = emit_leaf,
     [IR_BARRIER] = emit_barrier_op,
+    [IR_START_LOADS] = emit_start_loads,
     [IR_JOIN_CLUSTER] = emit_barrier_op,
     [IR_AWAIT_EARLIER] = emit_launch_order,
     [IR_ADMIT_LATER] = emit_launch_order,

@@ -1,4 +1,4 @@
-"""Work that is bound by memory: add, softmax, layer norm, and a gather of rows."""
+"""Work that is bound by memory: add, softmax, layer norm, a gather of rows, and transposes."""
 
 from functools import partial
 
@@ -91,6 +91,22 @@ def gather(width):
     )
 
 
+def transpose(dtype, tile):
+    x, y = randn(8192, 8192, dtype=dtype), empty(8192, 8192, dtype=dtype)
+    return Contest(
+        ours=partial(load(EXAMPLES / "basics/transpose.tile").transpose, x, y),
+        candidates=[{"TILE": tile}],
+        peers={"copy": partial(y.copy_, x)},
+        expected=lambda: x.T,
+        outputs=[y],
+        bytes=2 * x.nbytes,
+        tolerance=0,
+    )
+
+
+TRANSPOSED_TYPES = {"i8": torch.int8, "bf16": torch.bfloat16, "f32": torch.float32}
+
+
 def row_targets(n):
     peers = {"PyTorch": 0.97, "Triton": 0.97} if n in TRITON_LENGTHS else {}
     return {"copy": 0.75 if n % 2 else 0.92, **peers}
@@ -101,4 +117,9 @@ ROWS = [
     *(Row(f"softmax/{n}", partial(softmax, n), row_targets(n)) for n in ROW_LENGTHS),
     *(Row(f"layernorm/{n}", partial(layernorm, n), row_targets(n)) for n in ROW_LENGTHS),
     *(Row(f"gather/{width}", partial(gather, width), {"load": 0.95}) for width in (256, 1024)),
+    *(
+        Row(f"transpose/{name}-{tile}", partial(transpose, dtype, tile), {"copy": 0.9})
+        for name, dtype in TRANSPOSED_TYPES.items()
+        for tile in (32, 64, 128)
+    ),
 ]

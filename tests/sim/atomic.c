@@ -177,6 +177,7 @@ const opcode atomic_opcodes[] = {
      .run = run_proxy_fence},
     {"fence.mbarrier_init.release.cluster", "", NO_TYPE, "", .run = run_fence},
     {"fence.acquire.sync_restrict::shared::cluster.cluster", "", NO_TYPE, "", .run = run_fence},
+    {"fence.release.sync_restrict::shared::cta.cluster", "", NO_TYPE, "", .run = run_fence},
     {"fence", "", NO_TYPE, "sc acq_rel acquire release cta cluster gpu sys", .run = run_fence},
     {"membar", "", NO_TYPE, "cta gl sys", .run = run_fence},
     {0},

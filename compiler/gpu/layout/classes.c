@@ -9,6 +9,8 @@
 #define SCANNED_RUN 8
 // The longest axis that a slice or a join may leave wholly in each thread's registers.
 #define MOST_STRETCH 16
+// Of each thread: a block of fewer elements would have short vectors both ways.
+#define FEWEST_CROSSED 32
 
 typedef struct {
     const ir_value *member;
@@ -315,48 +317,59 @@ static void settle_left_operand(chooser *state, const ir_inst *dot)
     }
 }
 
-// An access of the class, or of one that it is a transpose of, that runs across the anchor. Gives
-// the class's axis along which it does, or -1.
-static int find_crossing(const chooser *state, const tile_class *class, const ir_inst **found)
+// An access of a matrix, or of its transpose, that runs across the class's anchor; or NULL.
+static const ir_inst *find_crossing(const chooser *state, const tile_class *class)
 {
-    *found = class->across;
-    int axis = fastest_axis_of(class->across);
-    for (int i = 0; axis < 0 && i < class->edge_count; i++) {
+    for (int i = 0; i < class->edge_count; i++) {
         const ir_inst *edge = class->edges[i];
-        bool is_result = class_of(state, edge->results[0]) == class;
-        const tile_class *other = class_of(state, is_result ? edge->operands[0] : edge->results[0]);
-        int along = edge->op == IR_PERMUTE && !other->layout && !other->reduced
-                        ? fastest_axis_of(other->anchor)
-                        : -1;
-        for (int k = 0; along >= 0 && k < class->member->type.rank; k++) {
-            int own = is_result ? k : edge->order[k];
-            if ((is_result ? edge->order[k] : k) == along && own != fastest_axis_of(class->anchor)) {
-                *found = other->anchor;
-                axis = own;
-            }
+        const tile_class *other = class_of(state, edge->results[0]);
+        other = other == class ? class_of(state, edge->operands[0]) : other;
+        if (edge->op == IR_PERMUTE && edge->order[0] && !other->layout && !other->reduced &&
+            fastest_axis_of(other->anchor) == fastest_axis_of(class->anchor)) {
+            return other->anchor;
         }
     }
-    return axis;
+    return fastest_axis_of(class->across) == 1 - fastest_axis_of(class->anchor) ? class->across
+                                                                                : NULL;
 }
 
-// NULL unless the tile is transposed on its way between arrays.
+// Shared memory would transpose elements that are narrower than a word one at a time. NULL unless
+// the tile is transposed on its way between arrays, and registers can do that better.
 static const layout *crossed_layout(const chooser *state, const tile_class *class)
 {
-    const ir_inst *accesses[] = {class->anchor, NULL};
-    int axes[] = {fastest_axis_of(class->anchor), find_crossing(state, class, &accesses[1])};
-    if (axes[0] < 0 || axes[1] < 0 || axes[0] == axes[1] || class->reduced) {
+    const gpu_plan *plan = state->plan;
+    const ir_type *type = &class->member->type;
+    int axis = type->rank == 2 && !class->reduced ? fastest_axis_of(class->anchor) : -1;
+    const ir_inst *other = axis < 0 ? NULL : find_crossing(state, class);
+    if (!other || !KNOB("CROSS", 1) ||
+        ir_element_count(type) < FEWEST_CROSSED * (int64_t)plan->space.count ||
+        (dtype_bytes(ir_access_type(other)->element) >= 4 &&
+         dtype_bytes(ir_access_type(class->anchor)->element) >= 4)) {
         return NULL;
     }
     layout_wishes wishes[2];
-    int bytes[2];
-    for (int i = 0; i < 2; i++) {
-        // The cache joins the parts of a line that are loaded, so a store gets the longer runs.
-        int side = i ^ (accesses[0]->op == IR_LOAD);
-        wishes[side] = (layout_wishes){axes[i], accesses[i]->note->access->vector, 0};
-        bytes[side] = dtype_bytes(ir_access_type(accesses[i])->element);
+    bool is_loaded = class->anchor->op == IR_LOAD;
+    wishes[is_loaded] = (layout_wishes){axis, class->anchor->note->access->vector, 0};
+    wishes[!is_loaded] = (layout_wishes){1 - axis, other->note->access->vector, 0};
+    return layout_crossed(plan->memory, type, plan->space, wishes);
+}
+
+// With no access to suit, a tile that repeats each element of another a few times stays in that
+// one's threads, as the fields of packed words do. NULL if it is none such.
+static const layout *repeating_layout(const chooser *state, const tile_class *class)
+{
+    const layout *found = NULL;
+    for (int i = 0; i < class->edge_count && !found; i++) {
+        const ir_inst *edge = class->edges[i];
+        const ir_type *type = &edge->results[0]->type;
+        found = edge->op == IR_BROADCAST ? class_of(state, edge->operands[0])->layout : NULL;
+        for (int axis = 0; found && axis < type->rank; axis++) {
+            found = found->shape[axis] == type->shape[axis]
+                        ? found
+                        : stretched(state->plan->memory, found, axis, type);
+        }
     }
-    return layout_crossed(state->plan->memory, &class->member->type, state->plan->space, wishes,
-                          bytes);
+    return found;
 }
 
 static const layout *own_layout(const gpu_plan *plan, const tile_class *class)
@@ -409,8 +422,8 @@ static void settle_the_rest(chooser *state, int count)
     qsort(open, open_count, sizeof *open, compare_classes);
     for (size_t i = 0; i < open_count; i++) {
         if (!open[i]->layout) {
-            const layout *crossed = crossed_layout(state, open[i]);
-            settle(state, open[i]->member, crossed ? crossed : own_layout(state->plan, open[i]));
+            const layout *in = (open[i]->anchor ? crossed_layout : repeating_layout)(state, open[i]);
+            settle(state, open[i]->member, in ? in : own_layout(state->plan, open[i]));
         }
     }
 }

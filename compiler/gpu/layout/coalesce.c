@@ -1,6 +1,5 @@
 // The layout that suits memory: a vector for each thread, then lanes, then warps.
 #include "compiler/gpu/layout/layout.h"
-#include "compiler/knob.h"
 
 // The neighbours that a thread holds where the wish is for a whole row of an odd length.
 #define RAGGED_RUN 8
@@ -122,37 +121,22 @@ const layout *layout_transposing(arena *memory, const ir_type *type, thread_spac
 }
 
 const layout *layout_crossed(arena *memory, const ir_type *type, thread_space space,
-                             const layout_wishes *wishes, const int *element_bytes)
+                             const layout_wishes *wishes)
 {
     coalescer state = {.draft = layout_begin(type->rank, type->shape, space)};
     int usable = thread_space_full_bits(space);
+    int spare = log2_ceil(type->shape[0]) + log2_ceil(type->shape[1]) - usable;
     int *bits[2];
-    int spare = -usable;
     for (int side = 0; side < 2; side++) {
-        int axis = state.order[side] = wishes[side].fastest_axis;
-        bits[side] = &state.next_bit[axis];
+        state.order[side] = wishes[side].fastest_axis;
+        bits[side] = &state.next_bit[state.order[side]];
         *bits[side] = log2_ceil(wishes[side].vector);
     }
-    for (int axis = type->rank - 1, ordered = 2; axis >= 0; axis--) {
-        spare += log2_ceil(type->shape[axis]);
-        if (axis != state.order[0] && axis != state.order[1]) {
-            state.order[ordered++] = axis;
-        }
-    }
-    while (*bits[0] + *bits[1] > (spare > 0 ? spare : 0)) {
+    while (*bits[0] + *bits[1] > spare) {
         (*bits[*bits[1] >= *bits[0]])--;
     }
-    // Each lane bit goes to the side whose runs are shorter.
-    for (int lane = 0; lane < LANE_BITS; lane++) {
-        int side = element_bytes[1] << *bits[1] < element_bytes[0] << *bits[0];
-        side = lane < KNOB("LANES0", 0) ? 0 : KNOB("LANES0", 0) ? 1 : side;
-        take_bits(&state, lane + 1, ~(1U << state.order[side]), true);
-    }
-    for (int side = 0; side < 2; side++) {
-        if (element_bytes[side] << *bits[side] < KNOB("CROSS", 32) || state.assigned < LANE_BITS) {
-            return NULL;
-        }
-    }
+    take_bits(&state, 2, 1U << state.order[1], true);
+    take_bits(&state, LANE_BITS, 1U << state.order[0], true);
     take_bits(&state, usable, 0, true);
     take_bits(&state, usable, 0, false);
     return layout_finish(memory, &state.draft);

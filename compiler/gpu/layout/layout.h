@@ -89,11 +89,10 @@ const layout *layout_coalesced(arena *memory, const ir_type *type, thread_space 
 const layout *layout_transposing(arena *memory, const ir_type *type, thread_space space, int inner,
                                  int element_bytes);
 
-// For a tile whose neighbours in memory lie along one axis in one array, and along another in the
-// next. Each thread holds a block with a vector both ways, so nothing passes between threads. NULL
-// if a warp would then use only part of a sector.
+// For a matrix that is stored as the first of two wishes says, and loaded as the second does. Each
+// thread holds a block with a vector both ways, so nothing passes between threads.
 const layout *layout_crossed(arena *memory, const ir_type *type, thread_space space,
-                             const layout_wishes *wishes, const int *element_bytes);
+                             const layout_wishes *wishes);
 
 // These give the layout in which an operation's result needs no data from another thread.
 // Extents of 1 along the set of axes: the result of a reduction, or the operand of a broadcast.

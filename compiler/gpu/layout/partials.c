@@ -282,7 +282,7 @@ static bool try_deferring(const deferrer *state, ir_inst *loop, int index)
 
 void gpu_defer_reductions(gpu_plan *plan)
 {
-    if (!ir_contains(plan->kernel->body, IR_REDUCE)) {
+    if (!ir_contains(plan->kernel->body, IR_REDUCE) || !KNOB("DEFER", 1)) {
         return;
     }
     deferrer state = {.plan = plan};

@@ -1,10 +1,15 @@
-// Moves loads up to a ragged load, across the elementwise work between them, so that all are in
-// flight together. ptxas does that for other loads, but not across the branches by which a ragged
-// one is finished. Nothing that writes is crossed, so no order changes that could be seen.
+// Starts the loads of a stretch of elementwise work together. Left to itself, ptxas saves registers
+// by starting each just before its use, at worst one at a time. And it moves none across the
+// branches by which a ragged load is finished.
+//
+// So later loads move up to the first of their group, and a START_LOADS follows the last. Nothing
+// that writes is crossed, so no order changes that could be seen.
 #include "compiler/gpu/passes.h"
 
-// Of each thread: for the tiles of one group. In flight they may take twice as many.
+// Of each thread, for one group: the registers that wait for its loads.
 #define MOST_WORDS_AHEAD 32
+// Of each thread: ptxas starts fewer loads together anyway.
+#define FEWEST_LOADS 4
 #define MOST_DEPTH 16
 
 typedef struct {
@@ -13,7 +18,8 @@ typedef struct {
     // By value id: the group's first load, if the value is made after the group's last one.
     const ir_inst **after;
     ir_inst *first, *last;
-    int64_t words;
+    int words, loads;
+    bool is_ragged;
 } grouper;
 
 static bool is_behind(const grouper *state, const ir_value *value)
@@ -49,36 +55,74 @@ static void move_up(grouper *state, ir_inst *inst)
     state->last = inst;
 }
 
+static void keep_in_place(const gpu_plan *plan, ir_inst *load)
+{
+    gpu_access *access = arena_copy(plan->memory, load->note->access, 1, sizeof *access);
+    access->stays = true;
+    gpu_note_new(plan->memory, load)->access = access;
+}
+
+static void close_group(grouper *state)
+{
+    bool is_worth = state->first && !state->is_ragged && state->loads >= FEWEST_LOADS &&
+                    state->words <= MOST_WORDS_AHEAD && !gpu_is_in_loop(state->first) && KNOB("FENCE", 1) &&
+                    (KNOB("FENCE", 1) > 1 || !ir_contains(state->plan->kernel->body, IR_DOT));
+    for (ir_inst *inst = state->first; is_worth && inst != state->last->next; inst = inst->next) {
+        if (inst->op == IR_LOAD) {
+            keep_in_place(state->plan, inst);
+        }
+    }
+    if (is_worth) {
+        ir_builder after = gpu_builder_after(state->plan->kernel, state->last);
+        ir_build(&after, IR_START_LOADS, NULL, 0);
+    }
+    state->first = NULL;
+}
+
 static void add_load(grouper *state, ir_inst *load)
 {
-    const ir_type *type = &load->results[0]->type;
-    int64_t words = ir_tile_bytes(type) / 4;
-    if (state->first && can_move(state, load, 0) &&
-        state->words + words <= MOST_WORDS_AHEAD * (int64_t)state->plan->space.count) {
-        state->words += words;
+    const ir_value *tile = load->results[0];
+    bool is_ragged = tile->type.rank && gpu_ragged_width(load, tile->place->layout);
+    int bytes = gpu_access_bytes(load);
+    int count = tile->type.rank ? tile->place->layout->register_count : 1;
+    int loads = count * dtype_bytes(tile->type.element) / bytes;
+    int words = loads * round_up(bytes, 4) / 4;
+    // ptxas overlaps the iterations of a loop better than groups would.
+    bool may_lead = tile->type.rank && (is_ragged || !gpu_is_in_loop(load));
+    if (state->first && can_move(state, load, 0) && state->words + words <= MOST_WORDS_AHEAD) {
         move_up(state, load);
-    } else if (load->note->access->ragged_alignment && load->note->access->vector > 1) {
+    } else if (may_lead) {
+        close_group(state);
         state->first = state->last = load;
-        state->words = words;
+        state->words = state->loads = state->is_ragged = 0;
     } else {
-        state->after[load->results[0]->id] = state->first;
+        state->after[tile->id] = state->first;
+        return;
     }
+    state->words += words;
+    state->loads += loads;
+    state->is_ragged |= is_ragged;
 }
 
 static void group_region(grouper *state, const ir_region *region)
 {
-    state->first = NULL;
+    // A read-only load is free to pass stores, which is worth more to one that comes after some.
+    bool keeps_loads = region->owner && ir_is_loop(region->owner) && KNOB("NC", 1);
     for (ir_inst *inst = region->first, *next = NULL; inst; inst = next) {
         next = inst->next;
+        keeps_loads &= inst->op != IR_STORE;
         if (inst->op == IR_LOAD) {
+            if (keeps_loads && inst->results[0]->type.rank) {
+                keep_in_place(state->plan, inst);
+            }
             add_load(state, inst);
         } else if (gpu_can_run_ahead(inst) || ir_is_shaping(inst)) {
             state->after[inst->results[0]->id] = state->first;
         } else {
+            close_group(state);
             for (int i = 0; i < 2 && inst->regions[i]; i++) {
                 group_region(state, inst->regions[i]);
             }
-            state->first = NULL;
         }
     }
 }

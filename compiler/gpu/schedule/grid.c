@@ -99,8 +99,9 @@ static void place_in_order(const gpu_plan *plan, ir_builder *at, ir_value *numbe
 static void place_in_plane(const gpu_plan *plan, ir_builder *at, ir_value *number,
                            ir_value *const *grid, ir_value **block)
 {
+    const int *axes = plan->grid_axes;
     ir_builder flat = branch_open(at, with_constant(at, IR_EQ, grid[2], 1));
-    block[1] = gpu_build_divide(&flat, &block[0], grid[0]);
+    block[axes[1]] = gpu_build_divide(&flat, &block[axes[0]], grid[axes[0]]);
     ir_builder deep = branch_turn(&flat, block, 3);
     place_in_order(plan, &deep, number, grid, block);
     branch_close(&deep, block, 3);
@@ -119,16 +120,17 @@ static bool is_in_plane(const ir_region *body)
 static void place_block(const gpu_plan *plan, ir_builder *at, ir_value *number, bool is_plane,
                         ir_value *const *grid, ir_value **block)
 {
-    if (plan->producer || plan->order != ORDER_PLAIN || plan->grid_axes[0] != 0) {
+    if (plan->producer || plan->order != ORDER_PLAIN) {
         place_in_order(plan, at, number, grid, block);
         return;
     }
     // A short block would feel the divisions, and a grid of one axis needs none.
-    block[0] = number;
-    block[1] = block[2] = constant(at, 0);
-    ir_builder in_first_row = branch_open(at, ir_build_binary(at, IR_LT, number, grid[0]));
+    int first = plan->grid_axes[0];
+    block[0] = block[1] = block[2] = constant(at, 0);
+    block[first] = number;
+    ir_builder in_first_row = branch_open(at, ir_build_binary(at, IR_LT, number, grid[first]));
     ir_builder beyond = branch_turn(&in_first_row, block, 3);
-    if (is_plane && plan->grid_axes[1] == 1) {
+    if (is_plane && plan->grid_axes[2] == 2) {
         place_in_plane(plan, &beyond, number, grid, block);
     } else {
         place_in_order(plan, &beyond, number, grid, block);

@@ -16,7 +16,6 @@
 #define FROM_MEMORY 8U
 // Likewise: it follows from the counter or the state of a loop that differs among blocks.
 #define FROM_LOOP 16U
-#define GRID_AXES 7U
 // The least that each thread must load of a tile that all blocks share, for it to be worth keeping.
 #define FEWEST_COMMON_WORDS 8
 // For each multiprocessor, in clusters that take several blocks each.

@@ -4,13 +4,15 @@
 #include "compiler/gpu/schedule/prefetch.h"
 
 // Gives the place of the block that comes `distance` later, and whether the grid has one.
-static ir_value *place_later_block(ir_builder *at, ir_value *distance, int axes, ir_value **place)
+static ir_value *place_later_block(ir_builder *at, ir_value *distance, const int *order, int axes,
+                                   ir_value **place)
 {
     ir_value *carry = distance;
-    for (int axis = 0;; axis++) {
+    for (int i = 0;; i++) {
+        int axis = order[i];
         ir_value *extent = gpu_build_query(at, IR_NUM_BLOCKS, axis);
         ir_value *sum = ir_build_binary(at, IR_ADD, gpu_build_query(at, IR_BLOCK_ID, axis), carry);
-        if (axis == axes - 1) {
+        if (i == axes - 1) {
             place[axis] = ir_build_cast(at, sum, TILE_I64);
             return ir_build_binary(at, IR_LT, sum, extent);
         }
@@ -64,8 +66,8 @@ void gpu_prefetch_blocks(gpu_plan *plan)
     const unsigned *grid_axes = gpu_find_grid_axes(kernel);
     prefetcher state = prefetcher_new(plan, gpu_builder_after(kernel, meeting), kernel->body);
     ir_value *place[3];
-    state.exists =
-        place_later_block(&state.builder, choose_distance(plan, &state.builder), axes, place);
+    state.exists = place_later_block(&state.builder, choose_distance(plan, &state.builder),
+                                     plan->grid_axes, axes, place);
     for (const ir_inst *inst = kernel->body->first; inst != meeting; inst = inst->next) {
         if (inst->op == IR_BLOCK_ID) {
             state.later[inst->results[0]->id] = place[inst->index];

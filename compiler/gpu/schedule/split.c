@@ -9,12 +9,15 @@
 #include "compiler/analysis/premises.h"
 #include "compiler/gpu/passes.h"
 
-// What a multiprocessor loads in the time that the members take to meet.
-#define MEETING_BYTES (128 << 10)
+// What a multiprocessor loads in the time that a cluster takes to start and to meet.
+#define CLUSTER_BYTES (KNOB("MEET", 512) << 10)
+// The least that is worth a member.
+#define MEMBER_BYTES (128 << 10)
 // The first member reads this much of each of the others.
 #define MOST_SUM_BYTES (64 << 10)
-// Of a multiprocessor, to keep its memory busy in a loop that has no dot.
-#define STREAMING_BLOCKS 2
+
+// Each is one more variant that a kernel may be compiled for.
+static const int cluster_sizes[] = {2, 3, 4, 6, 8};
 
 // The first loop on tiles, if nothing but arithmetic and loads can run before it.
 static ir_inst *find_first_loop(const ir_kernel *kernel)
@@ -88,29 +91,41 @@ static int64_t count_loaded_bytes(const ir_inst *loop)
     return bytes;
 }
 
-// Each doubling must leave every member a multiprocessor, and save more than it costs.
-static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum_bytes)
+// Whether the launch has at most this many blocks, as a step.
+static int step_has_blocks(premises *given, int most)
 {
-    premises *given = plan->kernel->premises;
-    premises_follow(given, plan->kernel);
     int blocks = step_int(given, 1);
     for (int axis = 0; axis < 3; axis++) {
         int along = step_add(given, (host_step){HOST_BLOCKS, TILE_I64, .index = axis});
         blocks = step_binary(given, HOST_MUL, blocks, along);
     }
+    return step_with_int(given, HOST_LE, blocks, most);
+}
+
+// Of such clusters, that run at once. A cluster lies within one group of multiprocessors, which
+// leaves some of those idle. But blocks without dots are small enough to share one.
+static int count_places(const gpu_plan *plan, int members, bool has_dots)
+{
+    int eighths = !has_dots ? 12 : members > 2 ? 7 : 8;
+    return plan->options->target->multiprocessors * eighths / 8 / members;
+}
+
+static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum_bytes)
+{
+    premises *given = plan->kernel->premises;
     int length = step_binary(given, HOST_SUB, launch_step(given, loop->operands[1]),
                              launch_step(given, loop->operands[0]));
     int trips = step_binary(given, HOST_DIV, length, launch_step(given, loop->operands[2]));
-
-    const gpu_target *target = plan->options->target;
-    int room = target->multiprocessors * (ir_contains(loop->regions[0], IR_DOT) ? 1 : KNOB("SB", STREAMING_BLOCKS));
+    bool has_dots = ir_contains(loop->regions[0], IR_DOT);
     int64_t loaded = count_loaded_bytes(loop);
-    int members = 1;
-    for (int next = 2; loaded && next <= gpu_largest_cluster(target) && next <= KNOB("SPLIT", 8); next *= 2) {
-        int64_t fewest_trips = KNOB("FORCE", 0) ? -100 : next * (1 + (KNOB("MEET", 128) * 1024 + next * sum_bytes * KNOB("SUMC", 1)) / loaded);
-        int has_room = step_with_int(given, HOST_LE, blocks, room / next * KNOB("ROOM", 1));
-        if (!premise_holds(given,
-                           step_and_ordered(given, has_room, step_int(given, fewest_trips), trips))) {
+    int members = 0;
+    for (size_t i = 0; loaded && i < sizeof cluster_sizes / sizeof *cluster_sizes; i++) {
+        int next = cluster_sizes[i];
+        int64_t least = next * (MEMBER_BYTES + next * sum_bytes);
+        least = least > 2 * CLUSTER_BYTES ? least : 2 * CLUSTER_BYTES;
+        int fits = step_has_blocks(given, count_places(plan, next, has_dots));
+        int pays = step_and_ordered(given, fits, step_int(given, KNOB("FORCE", 0) ? -9 : next + least / loaded), trips);
+        if (next > gpu_largest_cluster(plan->options->target) || next > KNOB("SPLIT", 8) || !premise_holds(given, pays)) {
             break;
         }
         members = next;
@@ -118,18 +133,16 @@ static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum
     return members;
 }
 
-static void take_turns(ir_kernel *kernel, ir_inst *loop, int members)
+static void take_turns(ir_kernel *kernel, ir_inst *loop, int members, int64_t step)
 {
     ir_builder before = ir_builder_before(kernel, loop);
     ir_value *member = ir_build_cast(&before, gpu_build_query(&before, IR_MEMBER_ID, 0), TILE_I64);
-    // The mask tells the analysis of ranges that it is small.
-    member = ir_build_binary(&before, IR_AND, member, ir_build_int(&before, members - 1));
+    // This tells the analysis of ranges that it is small.
+    member = ir_build_binary(&before, IR_MIN, member, ir_build_int(&before, members - 1));
     ir_value **bounds = loop->operands;
-    scalar_bits step = 0;
-    ir_is_constant(bounds[2], &step);
     bounds[0] = ir_build_binary(&before, IR_ADD, bounds[0],
                                 ir_build_binary(&before, IR_MUL, member, bounds[2]));
-    bounds[2] = ir_build_int(&before, members * (int64_t)step);
+    bounds[2] = ir_build_int(&before, members * step);
 
     ir_value *is_first = ir_build_binary(&before, IR_EQ, member, ir_build_int(&before, 0));
     ir_builder after = gpu_builder_after(kernel, loop);
@@ -148,29 +161,50 @@ static void take_turns(ir_kernel *kernel, ir_inst *loop, int members)
     }
 }
 
-void gpu_split_sums(gpu_plan *plan)
+static void split_loop(gpu_plan *plan, ir_inst *loop)
 {
     ir_kernel *kernel = plan->kernel;
-    const gpu_target *target = plan->options->target;
-    bool may_split = kernel->premises && kernel->premises->launch && target->multiprocessors &&
-                     target->largest_cluster > 1 && plan->entry.cluster == 1;
-    ir_inst *loop = may_split ? find_first_loop(kernel) : NULL;
     scalar_bits step = 0;
-    if (!loop || !ir_is_constant(loop->operands[2], &step) || !ends_in_one_member(kernel, loop) ||
-        (int64_t)step <= 0 || step > INT32_MAX ||
+    if (!ir_is_constant(loop->operands[2], &step) || step < 1 || step > INT32_MAX ||
+        !ends_in_one_member(kernel, loop) ||
         !range_is_modest(find_ranges(kernel)[loop->operands[0]->id])) {
         return;
     }
     int64_t sum_bytes = count_sum_bytes(plan, loop);
-    if (!sum_bytes || sum_bytes > MOST_SUM_BYTES ||
-        sum_bytes + 2 * count_loaded_bytes(loop) > target->shared_bytes * 7 / 8) {
+    if (sum_bytes && sum_bytes <= MOST_SUM_BYTES &&
+        sum_bytes + 2 * count_loaded_bytes(loop) <= plan->options->target->shared_bytes * 7 / 8) {
+        plan->members = choose_members(plan, loop, sum_bytes);
+    }
+    if (plan->members) {
+        take_turns(kernel, loop, plan->members, (int64_t)step);
+    }
+}
+
+static bool loops_over_dots(const ir_kernel *kernel)
+{
+    IR_WALK (inst, kernel->body) {
+        if (inst->op == IR_DOT && gpu_is_in_loop(inst)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void gpu_split_sums(gpu_plan *plan)
+{
+    premises *given = plan->kernel->premises;
+    const gpu_target *target = plan->options->target;
+    if (!given || !given->launch || !target->multiprocessors || plan->entry.cluster > 1) {
         return;
     }
-    int members = choose_members(plan, loop, sum_bytes);
-    if (members > 1) {
-        plan->members = members;
-        take_turns(kernel, loop, members);
+    premises_follow(given, plan->kernel);
+    ir_inst *loop = target->largest_cluster > 1 ? find_first_loop(plan->kernel) : NULL;
+    if (loop) {
+        split_loop(plan, loop);
     }
+    // Larger blocks have a multiprocessor to themselves anyway.
+    plan->is_sparse = plan->warps <= WARPGROUP_WARPS && loops_over_dots(plan->kernel) &&
+                      premise_holds(given, step_has_blocks(given, target->multiprocessors));
 }
 
 int gpu_member_bytes(const ir_inst *meeting, int count, int threads)

@@ -55,7 +55,7 @@ static bool can_join(const emitter *e, const chain *found, const ir_inst *inst)
 static bool can_go_first(const chain *found, const ir_inst *inst)
 {
     bool is_plain = inst->op <= IR_NUM_BLOCKS || inst->op == IR_ARANGE || inst->op == IR_LOAD ||
-                    ir_is_shaping(inst) || ir_has_flag(inst, OP_ELEMENTWISE);
+                    inst->op == IR_START_LOADS || ir_is_shaping(inst) || ir_has_flag(inst, OP_ELEMENTWISE);
     return is_plain && found->count && !reads_member(found, inst);
 }
 
@@ -84,6 +84,7 @@ static void finish_slice(emitter *e, const ir_value *result, int first, int end)
 static void emit_slices(emitter *e, const chain *found)
 {
     bool *wanted = ARENA_NEW(e->memory, bool, found->registers);
+    bool holds_slices = has_long_tail(e, found);
     for (int first = 0; first < found->registers; first += SLICE) {
         int end = first + SLICE < found->registers ? first + SLICE : found->registers;
         for (int i = first; i < end; i++) {
@@ -98,7 +99,7 @@ static void emit_slices(emitter *e, const chain *found)
                 emit_elementwise_part(e, inst, wanted);
             }
         }
-        if (has_long_tail(e, found)) {
+        if (holds_slices) {
             finish_slice(e, found->members[found->count - 1]->results[0], first, end);
         }
     }

@@ -78,6 +78,7 @@ void emit_sum_members(emitter *e, const ir_inst *inst)
 {
     LLVMValueRef own = emit_add(e, emit_buffer_address(e, inst->note->scratch),
                                 emit_times(e, e->thread, CHUNK_BYTES));
+    emit_barrier(e);
     LLVMBasicBlockRef later = emit_block(e);
     LLVMBasicBlockRef first = emit_block(e);
     LLVMBuildCondBr(e->builder, emit_compare(e, LLVMIntEQ, e->member, 0), first, later);

@@ -55,13 +55,6 @@ static void move_up(grouper *state, ir_inst *inst)
     state->last = inst;
 }
 
-static void keep_in_place(const gpu_plan *plan, ir_inst *load)
-{
-    gpu_access *access = arena_copy(plan->memory, load->note->access, 1, sizeof *access);
-    access->stays = true;
-    gpu_note_new(plan->memory, load)->access = access;
-}
-
 static void close_group(grouper *state)
 {
     bool is_worth = state->first && !state->is_ragged && state->loads >= FEWEST_LOADS &&
@@ -69,7 +62,7 @@ static void close_group(grouper *state)
                     (KNOB("FENCE", 1) > 1 || !ir_contains(state->plan->kernel->body, IR_DOT));
     for (ir_inst *inst = state->first; is_worth && inst != state->last->next; inst = inst->next) {
         if (inst->op == IR_LOAD) {
-            keep_in_place(state->plan, inst);
+            inst->note->access->stays = true;
         }
     }
     if (is_worth) {
@@ -87,11 +80,10 @@ static void add_load(grouper *state, ir_inst *load)
     int count = tile->type.rank ? tile->place->layout->register_count : 1;
     int loads = count * dtype_bytes(tile->type.element) / bytes;
     int words = loads * round_up(bytes, 4) / 4;
-    // ptxas overlaps the iterations of a loop better than groups would.
-    bool may_lead = tile->type.rank && (is_ragged || !gpu_is_in_loop(load));
-    if (state->first && can_move(state, load, 0) && state->words + words <= MOST_WORDS_AHEAD) {
+    bool could_join = state->first && can_move(state, load, 0);
+    if (could_join && state->words + words <= MOST_WORDS_AHEAD) {
         move_up(state, load);
-    } else if (may_lead) {
+    } else if (is_ragged || (!could_join && tile->type.rank && !gpu_is_in_loop(load))) {
         close_group(state);
         state->first = state->last = load;
         state->words = state->loads = state->is_ragged = 0;
@@ -106,14 +98,15 @@ static void add_load(grouper *state, ir_inst *load)
 
 static void group_region(grouper *state, const ir_region *region)
 {
-    // A read-only load is free to pass stores, which is worth more to one that comes after some.
+    // In a loop ptxas does better with loads that merely stay than with groups. One that follows a
+    // store is left free to pass that.
     bool keeps_loads = region->owner && ir_is_loop(region->owner) && KNOB("NC", 1);
     for (ir_inst *inst = region->first, *next = NULL; inst; inst = next) {
         next = inst->next;
         keeps_loads &= inst->op != IR_STORE;
         if (inst->op == IR_LOAD) {
             if (keeps_loads && inst->results[0]->type.rank) {
-                keep_in_place(state->plan, inst);
+                inst->note->access->stays = true;
             }
             add_load(state, inst);
         } else if (gpu_can_run_ahead(inst) || ir_is_shaping(inst)) {

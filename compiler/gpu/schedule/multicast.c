@@ -7,7 +7,7 @@
 // cluster are no neighbours, and each loads for itself.
 #include "compiler/gpu/passes.h"
 
-// The products that each loaded element should take part in, for the L2 cache to keep up.
+// With this many products for each loaded element, the dots never wait for the L2 cache.
 #define ENOUGH_REUSE 200
 
 static bool any_of(const bool *marks, ir_value *const *values, int count)

@@ -1,3 +1,4 @@
+// Builds a prefetch, with a copy of the arithmetic that leads to its load.
 #include "compiler/gpu/schedule/ahead.h"
 #include "compiler/gpu/schedule/prefetch.h"
 
@@ -12,11 +13,7 @@ prefetcher prefetcher_new(gpu_plan *plan, ir_builder builder, const ir_region *s
 
 static bool is_known(const prefetcher *state, const ir_value *value)
 {
-    const ir_region *region = ir_defining_region(value);
-    while (region != state->scope && region->owner) {
-        region = region->owner->parent;
-    }
-    return region != state->scope || state->later[value->id];
+    return !ir_region_within(ir_defining_region(value), state->scope) || state->later[value->id];
 }
 
 static bool can_copy_operands(const prefetcher *state, const ir_inst *inst, int *budget)

@@ -7,7 +7,7 @@
 #define BYTES_AHEAD 16384
 #define MOST_ITERATIONS 8
 // For all the blocks of a multiprocessor. With more, the cache drops tiles before they are used.
-#define MOST_CACHED_BYTES (KNOB("PF", 256) << 10)
+#define MOST_CACHED_BYTES (256 << 10)
 
 static bool counts_up_modestly(const ir_inst *loop, const value_range *ranges)
 {
@@ -70,10 +70,11 @@ void gpu_prefetch_iterations(gpu_plan *plan, ir_inst *const *loads, int count, i
     }
     int64_t ahead = (BYTES_AHEAD + bytes - 1) / bytes;
     ahead = ahead < MOST_ITERATIONS ? ahead : MOST_ITERATIONS;
-    if (ahead * bytes / plan->entry.cluster * gpu_resident_blocks(plan) > MOST_CACHED_BYTES) {
+    int64_t cached = (int64_t)MOST_CACHED_BYTES * plan->entry.cluster / gpu_resident_blocks(plan);
+    if (cached < bytes) {
         return;
     }
-    ahead += lead;
+    ahead = lead + (ahead < cached / bytes ? ahead : cached / bytes);
     for (int i = 0; i < count; i++) {
         for (int across = is_inner(loop, ranges); across >= 0; across--) {
             prefetcher state = prefetcher_new(plan, gpu_builder_after(plan->kernel, loads[i]),

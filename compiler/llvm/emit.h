@@ -147,6 +147,8 @@ void emit_end_loop(emitter *e, const counted_loop *open, LLVMValueRef step, LLVM
 //   %v  a value          %l  a list of values in braces, from a pointer and a count
 //   %o  the results      %g  a predicate as the instruction's guard
 //   %s and %d as in printf; %O the results in braces even if there is one
+//   %r  some results in braces, from the first's number and a count
+//   %k  values that must be kept until here, given as for %l and not written
 typedef struct {
     LLVMValueRef *values;
     int count;
@@ -155,6 +157,11 @@ typedef struct {
 
 void emit_ptx(emitter *e, const char *format, ...);
 void emit_ptx_to(emitter *e, ptx_results results, const char *format, ...);
+// Several instructions as one statement, so that LLVM can put nothing between them.
+typedef struct ptx_call ptx_call;
+ptx_call *emit_ptx_begin(emitter *e, ptx_results results);
+void emit_ptx_add(ptx_call *call, const char *format, ...);
+void emit_ptx_end(ptx_call *call);
 void emit_barrier(emitter *e);
 void emit_warp_barrier(emitter *e);
 void emit_proxy_fence(emitter *e);

@@ -3,13 +3,16 @@
 
 #include <inttypes.h>
 #include <llvm-c/Target.h>
+#include <string.h>
 
-typedef struct {
+struct ptx_call {
     emitter *e;
+    ptx_results results;
     text_buffer text, constraints;
+    LLVMTypeRef *types; // of the results
     LLVMValueRef *arguments;
-    int argument_count, result_count;
-} ptx_call;
+    int argument_count;
+};
 
 static const char *constraint_of(LLVMTypeRef type)
 {
@@ -29,17 +32,28 @@ static const char *constraint_of(LLVMTypeRef type)
     return width == 1 ? "b" : width == 16 ? "h" : width == 32 ? "r" : "l";
 }
 
+static void put(text_buffer *text, const char *string)
+{
+    text_append(text, string, strlen(string));
+}
+
 static void add_constraint(ptx_call *call, const char *prefix, const char *constraint)
 {
-    text_printf(&call->constraints, "%s%s%s", call->constraints.length ? "," : "", prefix,
-                constraint);
+    put(&call->constraints, call->constraints.length ? "," : "");
+    put(&call->constraints, prefix);
+    put(&call->constraints, constraint);
+}
+
+static void add_argument(ptx_call *call, LLVMValueRef value)
+{
+    add_constraint(call, "", constraint_of(LLVMTypeOf(value)));
+    ARENA_PUSH(call->e->memory, call->arguments, call->argument_count, value);
 }
 
 static void put_register(ptx_call *call, LLVMValueRef value)
 {
-    text_printf(&call->text, "$%d", call->result_count + call->argument_count);
-    add_constraint(call, "", constraint_of(LLVMTypeOf(value)));
-    ARENA_PUSH(call->e->memory, call->arguments, call->argument_count, value);
+    text_printf(&call->text, "$%d", call->results.count + call->argument_count);
+    add_argument(call, value);
 }
 
 static void put_value(ptx_call *call, LLVMValueRef value)
@@ -51,18 +65,24 @@ static void put_value(ptx_call *call, LLVMValueRef value)
     }
 }
 
-static void put_list(ptx_call *call, const LLVMValueRef *values, int count, bool braces)
+// Operands are numbered from the results on.
+static void put_operands(ptx_call *call, int first, int count, bool braces)
 {
-    text_printf(&call->text, "%s", braces ? "{" : "");
+    put(&call->text, braces ? "{" : "");
     for (int i = 0; i < count; i++) {
-        text_printf(&call->text, "%s", i ? ", " : "");
-        if (values) {
-            put_register(call, values[i]);
-        } else {
-            text_printf(&call->text, "$%d", i);
-        }
+        text_printf(&call->text, i ? ", $%d" : "$%d", first + i);
     }
-    text_printf(&call->text, "%s", braces ? "}" : "");
+    put(&call->text, braces ? "}" : "");
+}
+
+static void put_list(ptx_call *call, const LLVMValueRef *values, int count, bool is_written)
+{
+    if (is_written) {
+        put_operands(call, call->results.count + call->argument_count, count, true);
+    }
+    for (int i = 0; i < count; i++) {
+        add_argument(call, values[i]);
+    }
 }
 
 static void put_format(ptx_call *call, const char *format, va_list arguments)
@@ -75,13 +95,16 @@ static void put_format(ptx_call *call, const char *format, va_list arguments)
         at++;
         if (*at == 'v') {
             put_value(call, va_arg(arguments, LLVMValueRef));
-        } else if (*at == 'l') {
+        } else if (*at == 'l' || *at == 'k') {
             const LLVMValueRef *values = va_arg(arguments, const LLVMValueRef *);
-            put_list(call, values, va_arg(arguments, int), true);
+            put_list(call, values, va_arg(arguments, int), *at == 'l');
         } else if (*at == 'o' || *at == 'O') {
-            put_list(call, NULL, call->result_count, *at == 'O' || call->result_count > 1);
+            put_operands(call, 0, call->results.count, *at == 'O' || call->results.count > 1);
+        } else if (*at == 'r') {
+            int first = va_arg(arguments, int);
+            put_operands(call, first, va_arg(arguments, int), true);
         } else if (*at == 's') {
-            text_printf(&call->text, "%s", va_arg(arguments, const char *));
+            put(&call->text, va_arg(arguments, const char *));
         } else if (*at == 'd') {
             text_printf(&call->text, "%d", va_arg(arguments, int));
         } else {
@@ -95,33 +118,61 @@ static void put_format(ptx_call *call, const char *format, va_list arguments)
     }
 }
 
-static void build_ptx(emitter *e, ptx_results results, const char *format, va_list arguments)
+static ptx_call *begin(emitter *e, ptx_results results, const char *output_prefix)
 {
-    ptx_call call = {.e = e, .result_count = results.count};
-    call.text.memory = call.constraints.memory = e->memory;
-    LLVMTypeRef *types = ARENA_NEW(e->memory, LLVMTypeRef, results.count);
+    ptx_call *call = ARENA_NEW(e->memory, ptx_call, 1);
+    *call = (ptx_call){.e = e, .results = results};
+    call->text.memory = call->constraints.memory = e->memory;
+    call->types = ARENA_NEW(e->memory, LLVMTypeRef, results.count);
     for (int i = 0; i < results.count; i++) {
-        types[i] = results.type ? results.type : LLVMTypeOf(results.values[i]);
-        add_constraint(&call, "=", constraint_of(types[i]));
+        call->types[i] = results.type ? results.type : LLVMTypeOf(results.values[i]);
+        add_constraint(call, output_prefix, constraint_of(call->types[i]));
     }
     for (int i = 0; i < results.count && !results.type; i++) {
-        text_printf(&call.constraints, ",%d", i);
-        ARENA_PUSH(e->memory, call.arguments, call.argument_count, results.values[i]);
+        text_printf(&call->constraints, ",%d", i);
+        ARENA_PUSH(e->memory, call->arguments, call->argument_count, results.values[i]);
     }
-    put_format(&call, format, arguments);
+    return call;
+}
 
+ptx_call *emit_ptx_begin(emitter *e, ptx_results results)
+{
+    // One instruction may write a result before the next reads its operands.
+    return begin(e, results, "=&");
+}
+
+void emit_ptx_add(ptx_call *call, const char *format, ...)
+{
+    put(&call->text, call->text.length ? "\n\t" : "");
+    va_list arguments;
+    va_start(arguments, format);
+    put_format(call, format, arguments);
+    va_end(arguments);
+}
+
+void emit_ptx_end(ptx_call *call)
+{
+    emitter *e = call->e;
+    ptx_results results = call->results;
     LLVMContextRef llvm = e->unit->llvm;
-    LLVMTypeRef type = results.count == 1 ? types[0] : LLVMVoidTypeInContext(llvm);
+    LLVMTypeRef type = results.count == 1 ? call->types[0] : LLVMVoidTypeInContext(llvm);
     if (results.count > 1) {
-        type = LLVMStructTypeInContext(llvm, types, (unsigned)results.count, false);
+        type = LLVMStructTypeInContext(llvm, call->types, (unsigned)results.count, false);
     }
     LLVMValueRef result =
-        llvm_asm(e->unit, ASM_COLLECTIVE, text_string(&call.text), text_string(&call.constraints),
-                 type, call.arguments, call.argument_count);
+        llvm_asm(e->unit, ASM_COLLECTIVE, text_string(&call->text), text_string(&call->constraints),
+                 type, call->arguments, call->argument_count);
     for (int i = 0; i < results.count; i++) {
         results.values[i] =
             results.count > 1 ? LLVMBuildExtractValue(e->builder, result, (unsigned)i, "") : result;
     }
+}
+
+static void build_ptx(emitter *e, ptx_results results, const char *format, va_list arguments)
+{
+    ptx_call *call = begin(e, results, "=");
+    put_format(call, format, arguments);
+    emit_ptx_end(call);
 }
 
 void emit_ptx(emitter *e, const char *format, ...)

@@ -1,5 +1,6 @@
 // Dots by wgmma. LLVM would move arithmetic across the fence and the wait, so every register that
-// the instructions use is passed through those.
+// the instructions use is passed through those. LLVM's time goes by the operands of its statements,
+// so the instructions share one with their fence.
 #include "compiler/llvm/emit_fragment.h"
 
 #define MOST_COLUMNS 256
@@ -11,14 +12,15 @@
 typedef struct {
     coordinates corner;
     int columns;
-    LLVMValueRef *sums;
+    int first;   // of its sums, among the multiplication's
     words *left; // for each step of K, if that operand is in registers
 } strip;
 
 typedef struct {
     const ir_inst *dot;
     strip *strips;
-    int strip_count, steps;
+    LLVMValueRef *sums;
+    int strip_count, sum_count, steps;
     bool starts_at_zero;
     LLVMValueRef descriptors[2];
 } multiplication;
@@ -51,22 +53,32 @@ static LLVMValueRef describe(emitter *e, const ir_inst *dot, int operand)
     return emit_plus(e, emit_widen(e, start), (int64_t)(leading << 16 | stride << 32 | mode << 62));
 }
 
-static LLVMValueRef descriptor_at(emitter *e, const multiplication *state, int operand,
-                                  coordinates corner, int step)
+// Sets `descriptor0` or `descriptor1`. ptxas has few registers for descriptors, so each is summed
+// just before its use, unless LLVM may share or hoist the sum.
+static void set_descriptor(emitter *e, ptx_call *call, const multiplication *state, int operand,
+                           coordinates corner, int step)
 {
+    const ir_value *buffer = state->dot->operands[operand];
     corner.at[1 - operand] = step * state->dot->note->dot->shape->k;
-    shared_offset offset = shared_offset_of(state->dot->operands[operand]->place->format, &corner);
-    return emit_plus(e, state->descriptors[operand], (offset.added + offset.xored) >> 4);
+    shared_offset offset = shared_offset_of(buffer->place->format, &corner);
+    int units = (offset.added + offset.xored) >> 4;
+    LLVMValueRef first = state->descriptors[operand];
+    if (buffer->inst && buffer->inst->parent != state->dot->parent) {
+        emit_ptx_add(call, "mov.b64 descriptor%d, %v;", operand, emit_plus(e, first, units));
+    } else {
+        emit_ptx_add(call, "add.s64 descriptor%d, %v, %d;", operand, first, units);
+    }
 }
 
 static void add_strip(emitter *e, multiplication *state, coordinates corner, int columns)
 {
     const ir_inst *dot = state->dot;
-    strip added = {corner, columns, ARENA_NEW(e->memory, LLVMValueRef, columns / 2), NULL};
+    strip added = {corner, columns, state->sum_count, NULL};
     for (int i = 0; i < columns / 2; i++) {
         coordinates part = fragment_accumulator(corner, 2, 16, i);
         LLVMValueRef sum = emit_register_at(e, dot->operands[2], &part);
-        added.sums[i] = sum ? sum : llvm_constant(e->unit, dot->results[0]->type.element, 0);
+        sum = sum ? sum : llvm_constant(e->unit, dot->results[0]->type.element, 0);
+        ARENA_PUSH(e->memory, state->sums, state->sum_count, sum);
     }
     if (!dot->operands[0]->place->buffer) {
         fragment_source source = fragment_source_of(e, dot, 0);
@@ -101,25 +113,6 @@ static void find_strips(emitter *e, multiplication *state)
     }
 }
 
-static void hold_left_operand(emitter *e, const multiplication *state, int first_step, int end)
-{
-    for (int i = 0; i < state->strip_count; i++) {
-        for (int step = first_step; step < end && state->strips[i].left; step++) {
-            emit_ptx_to(e, (ptx_results){state->strips[i].left[step].values, MOST_WORDS, NULL}, "");
-        }
-    }
-}
-
-static void hold_sums(emitter *e, const multiplication *state)
-{
-    for (int i = 0; i < state->strip_count; i++) {
-        const strip *each = &state->strips[i];
-        if (!state->starts_at_zero) {
-            emit_ptx_to(e, (ptx_results){each->sums, each->columns / 2, NULL}, "");
-        }
-    }
-}
-
 // The operands after scale-d, which differ with the types.
 static const char *modifiers(emitter *e, const ir_inst *dot)
 {
@@ -136,26 +129,25 @@ static const char *modifiers(emitter *e, const ir_inst *dot)
     return arena_printf(e->memory, ", 1, 1, %d, %d", is_transposed(dot, 0), is_transposed(dot, 1));
 }
 
-static void multiply(emitter *e, const multiplication *state, const strip *each, int step)
+static void multiply(emitter *e, ptx_call *call, const multiplication *state, const strip *each,
+                     int step)
 {
     const ir_inst *dot = state->dot;
     tile_dtype sum_type = dot->results[0]->type.element;
     bool accumulates = step > 0 || !state->starts_at_zero;
-    ptx_results sums = {each->sums, each->columns / 2,
-                        accumulates ? NULL : llvm_element_type(e->unit, sum_type)};
     const char *opcode =
         arena_printf(e->memory, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s", each->columns,
                      dot->note->dot->shape->k, fragment_type_name(sum_type),
                      fragment_type_name(dot->operands[0]->type.element),
                      fragment_type_name(dot->operands[1]->type.element));
-    LLVMValueRef right = descriptor_at(e, state, 1, each->corner, step);
+    set_descriptor(e, call, state, 1, each->corner, step);
     if (each->left) {
-        emit_ptx_to(e, sums, "%s %o, %l, %v, %d%s;", opcode, each->left[step].values, MOST_WORDS,
-                    right, accumulates, modifiers(e, dot));
+        emit_ptx_add(call, "%s %r, %l, descriptor1, %d%s;", opcode, each->first, each->columns / 2,
+                     each->left[step].values, MOST_WORDS, accumulates, modifiers(e, dot));
     } else {
-        emit_ptx_to(e, sums, "%s %o, %v, %v, %d%s;", opcode,
-                    descriptor_at(e, state, 0, each->corner, step), right, accumulates,
-                    modifiers(e, dot));
+        set_descriptor(e, call, state, 0, each->corner, step);
+        emit_ptx_add(call, "%s %r, descriptor0, descriptor1, %d%s;", opcode, each->first,
+                     each->columns / 2, accumulates, modifiers(e, dot));
     }
 }
 
@@ -172,60 +164,81 @@ static int steps_per_fence(const multiplication *state)
 static void start_group(emitter *e, const multiplication *state)
 {
     int together = steps_per_fence(state);
-    hold_sums(e, state);
-    for (int step = 0; step < state->steps; step++) {
-        if (step % together == 0) {
-            hold_left_operand(e, state, step, step + together);
-            emit_ptx(e, "wgmma.fence.sync.aligned;");
+    LLVMTypeRef sum_type = llvm_element_type(e->unit, state->dot->results[0]->type.element);
+    for (int first = 0; first < state->steps; first += together) {
+        bool is_new = first == 0 && state->starts_at_zero;
+        ptx_results sums = {state->sums, state->sum_count, is_new ? sum_type : NULL};
+        ptx_call *call = emit_ptx_begin(e, sums);
+        emit_ptx_add(call, "{ .reg .b64 descriptor0, descriptor1;");
+        emit_ptx_add(call, "wgmma.fence.sync.aligned;");
+        for (int step = first; step < first + together; step++) {
+            for (int i = 0; i < state->strip_count; i++) {
+                multiply(e, call, state, &state->strips[i], step);
+            }
         }
-        for (int i = 0; i < state->strip_count; i++) {
-            multiply(e, state, &state->strips[i], step);
+        if (first + together == state->steps) {
+            emit_ptx_add(call, "wgmma.commit_group.sync.aligned;");
         }
+        emit_ptx_add(call, "}");
+        emit_ptx_end(call);
     }
-    emit_ptx(e, "wgmma.commit_group.sync.aligned;");
     struct wgmma_group group = {e->in_flight, *state};
     e->in_flight = arena_copy(e->memory, &group, 1, sizeof group);
 }
 
+// Left operands keep their registers until then.
 static void wait_for_groups(emitter *e, int left_in_flight)
 {
-    emit_ptx(e, "wgmma.wait_group.sync.aligned %d;", left_in_flight);
     struct wgmma_group **landed = &e->in_flight;
     for (int i = 0; i < left_in_flight; i++) {
         landed = &(*landed)->older;
     }
+    LLVMValueRef *read = NULL;
+    int count = 0;
     for (; *landed; *landed = (*landed)->older) {
-        hold_left_operand(e, &(*landed)->work, 0, (*landed)->work.steps);
+        const multiplication *work = &(*landed)->work;
+        for (int i = 0; i < work->strip_count; i++) {
+            const words *left = work->strips[i].left;
+            for (int k = 0; left && k < work->steps * MOST_WORDS; k++) {
+                ARENA_PUSH(e->memory, read, count, left[k / MOST_WORDS].values[k % MOST_WORDS]);
+            }
+        }
     }
+    emit_ptx(e, "wgmma.wait_group.sync.aligned %d;%k", left_in_flight, read, count);
 }
 
-static void promote(emitter *e, const multiplication *state, strip *each)
+static void promote(emitter *e, const multiplication *state, const strip *each)
 {
     int count = each->columns / 2;
-    LLVMValueRef *totals = arena_copy(e->memory, each->sums, (size_t)count, sizeof *totals);
+    LLVMValueRef *sums = state->sums + each->first;
+    LLVMValueRef *totals = arena_copy(e->memory, sums, (size_t)count, sizeof *totals);
+    strip only = {each->corner, each->columns, 0, each->left};
     multiplication alone = *state;
-    alone.strips = each;
+    alone.strips = &only;
     alone.strip_count = 1;
+    alone.sums = sums;
+    alone.sum_count = count;
     alone.starts_at_zero = true;
     start_group(e, &alone);
     wait_for_groups(e, 0);
-    emit_ptx_to(e, (ptx_results){each->sums, count, NULL}, "");
+    emit_ptx_to(e, (ptx_results){sums, count, NULL}, "");
     for (int i = 0; i < count && !state->starts_at_zero; i++) {
-        each->sums[i] = LLVMBuildFAdd(e->builder, totals[i], each->sums[i], "");
+        sums[i] = LLVMBuildFAdd(e->builder, totals[i], sums[i], "");
     }
-    emit_ptx_to(e, (ptx_results){each->sums, count, NULL}, "");
+    emit_ptx_to(e, (ptx_results){sums, count, NULL}, "");
 }
 
 // Gives which of the result's registers the strip has.
-static const bool *define_strip(emitter *e, const ir_inst *dot, const strip *each)
+static const bool *define_strip(emitter *e, const multiplication *state, const strip *each)
 {
+    const ir_inst *dot = state->dot;
     const layout *in = dot->note->dot->result;
     bool *is_defined = ARENA_NEW(e->memory, bool, in->register_count);
     for (int k = 0; k < each->columns / 2; k++) {
         coordinates part = fragment_accumulator(each->corner, 2, 16, k);
         int index = layout_find_register(in, &part);
         if (index >= 0) {
-            e->values[dot->results[0]->id][index] = each->sums[k];
+            e->values[dot->results[0]->id][index] = state->sums[each->first + k];
             is_defined[index] = true;
         }
     }
@@ -281,7 +294,7 @@ void emit_wgmma(emitter *e, const ir_inst *dot)
         if (chosen->promotes) {
             promote(e, &state, &state.strips[i]);
         }
-        const bool *registers = define_strip(e, dot, &state.strips[i]);
+        const bool *registers = define_strip(e, &state, &state.strips[i]);
         // The last strip is finished in its followers' own places, after its slot is freed.
         if (chosen->followers && i + 1 < state.strip_count) {
             emit_followers(e, dot, registers);

@@ -217,7 +217,7 @@ static bool is_huge(const llvm_unit *unit)
             }
         }
     }
-    // The moves that are then left between one wgmma and the next would hold each of them up.
+    // The moves that are then left between a wgmma and its wait would hold each of them up.
     int allowance = unit->has_wgmma ? 4 : 1;
     return blocks > allowance * MOST_OPTIMISED_BLOCKS ||
            instructions > allowance * MOST_OPTIMISED_INSTRUCTIONS;

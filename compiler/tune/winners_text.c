@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define MARK "tile-winners"
-#define SPACES " \t\r"
+#define SPACES " \t"
 #define MAX_USES 1024
 
 // Spaces are left out, since editors and formatters change them.

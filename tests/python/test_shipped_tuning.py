@@ -225,6 +225,7 @@ def test_a_file_as_people_save_it_or_damage_it(target, tmp_path):
         assert delay_of(kernel(QUICK, cache=False, winners=path)(ones(100))) == 1
     for damaged, message in (
         (text.replace("DELAY=1", "DELAY=2").encode(), "winners:3: this winner has been changed"),
+        (text.replace("DELAY=1", "DELAY=2").replace("\n", "\r").encode(), "winners:3: this"),
         (text.replace("N=100", "N=128").encode(), "has been changed"),
         (text[:-5].encode(), "has been changed"),
         (text[: text.index("    key")].encode(), "expected `key`, but the file ends"),

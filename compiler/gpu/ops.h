@@ -8,7 +8,7 @@
 #define GPU_OPS(X) \
     X(TO_SHARED, "to_shared", -1, 0) \
     X(FROM_SHARED, "from_shared", 1, 0) \
-    X(VIEW, "view", 1, 0) \
+    X(VIEW, "view", -1, 0) \
     X(RELAYOUT, "relayout", 1, 0) \
     X(RESERVE, "reserve", 0, 0) \
     X(BARRIER, "barrier", 0, OP_EFFECT) \
@@ -28,7 +28,7 @@
     X(RING_BEGIN, "ring_begin", 0, OP_EFFECT) \
     X(RING_ACQUIRE, "ring_acquire", 0, OP_EFFECT) \
     X(RING_COMMIT, "ring_commit", 0, OP_EFFECT) \
-    X(RING_WAIT, "ring_wait", 0, OP_EFFECT) \
+    X(RING_WAIT, "ring_wait", -1, OP_EFFECT) \
     X(RING_RELEASE, "ring_release", -1, OP_EFFECT) \
     X(RING_END, "ring_end", 0, OP_EFFECT)
 // clang-format on

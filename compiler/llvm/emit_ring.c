@@ -107,7 +107,7 @@ static void commit(emitter *e, const gpu_ring *ring, const ring_cursor *cursor)
     advance(e, ring, cursor, emit_true(e));
 }
 
-static void wait(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
+static void await_slot(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
 {
     const gpu_ring *ring = inst->note->ring;
     if (e->plan->producer) {
@@ -118,9 +118,7 @@ static void wait(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
     }
     bool is_skewed = false;
     for (int i = 0; i < inst->result_count; i++) {
-        const gpu_buffer *buffer = inst->results[i]->place->buffer;
-        *emit_define(e, inst->results[i]) = buffer_in(e, buffer, cursor);
-        if (buffer->skewed) {
+        if (inst->results[i]->place->buffer->skewed) {
             if (!is_skewed && !e->plan->producer) {
                 emit_barrier(e);
             }
@@ -134,13 +132,28 @@ static void wait(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
     if (is_skewed || !e->plan->producer) {
         emit_barrier(e);
     }
-    advance(e, ring, cursor, emit_true(e));
+}
+
+static LLVMValueRef condition_of(emitter *e, const ir_inst *inst)
+{
+    return inst->operand_count ? emit_scalar_of(e, inst->operands[0]) : emit_true(e);
+}
+
+static void wait(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
+{
+    for (int i = 0; i < inst->result_count; i++) {
+        *emit_define(e, inst->results[i]) = buffer_in(e, inst->results[i]->place->buffer, cursor);
+    }
+    branch due = emit_if(e, condition_of(e, inst));
+    await_slot(e, inst, cursor);
+    emit_end_if(e, &due, NULL, NULL, 0);
+    advance(e, inst->note->ring, cursor, condition_of(e, inst));
 }
 
 static void release(emitter *e, const ir_inst *inst, const ring_cursor *cursor)
 {
     const gpu_ring *ring = inst->note->ring;
-    LLVMValueRef held = inst->operand_count ? emit_scalar_of(e, inst->operands[0]) : emit_true(e);
+    LLVMValueRef held = condition_of(e, inst);
     if (ring->read_by_threads && ring->has_tma) {
         emit_proxy_fence(e);
     }

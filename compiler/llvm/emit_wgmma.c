@@ -163,13 +163,19 @@ static int steps_per_fence(const multiplication *state)
 
 static void start_group(emitter *e, const multiplication *state)
 {
-    int together = steps_per_fence(state);
+    const ir_inst *view = ir_match(state->dot->operands[1], IR_VIEW);
+    LLVMValueRef guard =
+        view && view->operand_count > 1 ? emit_scalar_of(e, view->operands[1]) : NULL;
+    int together = guard ? state->steps : steps_per_fence(state);
     LLVMTypeRef sum_type = llvm_element_type(e->unit, state->dot->results[0]->type.element);
     for (int first = 0; first < state->steps; first += together) {
         bool is_new = first == 0 && state->starts_at_zero;
         ptx_results sums = {state->sums, state->sum_count, is_new ? sum_type : NULL};
         ptx_call *call = emit_ptx_begin(e, sums);
         emit_ptx_add(call, "{ .reg .b64 descriptor0, descriptor1;");
+        if (guard) {
+            emit_ptx_add(call, "%gbra.uni skipped;", emit_not(e, guard));
+        }
         emit_ptx_add(call, "wgmma.fence.sync.aligned;");
         for (int step = first; step < first + together; step++) {
             for (int i = 0; i < state->strip_count; i++) {
@@ -178,6 +184,10 @@ static void start_group(emitter *e, const multiplication *state)
         }
         if (first + together == state->steps) {
             emit_ptx_add(call, "wgmma.commit_group.sync.aligned;");
+        }
+        // Later waits count on this group, so without it the earlier ones must land now.
+        if (guard) {
+            emit_ptx_add(call, "bra.uni done; skipped: wgmma.wait_group.sync.aligned 0; done:");
         }
         emit_ptx_add(call, "}");
         emit_ptx_end(call);

@@ -216,6 +216,8 @@ def chained_loop(b):
     wide = accumulator_of(dtype)
     m, n, d = dot_extents(b, dtype)
     n, trips = min(n, 64), b.choice([1, 2, 3, 4, 6])
+    if b.pipelined and b.chance(0.2):  # so heavy an iteration is not peeled
+        n, d, trips = 128, 128, min(trips, 3)
     i, _, rows, _ = block_numbers(b)
     queries = Feed(b, dtype, (m, d), (rows, 1)).read(b, [i, "0"])
     keys, values = Feed(b, dtype, (d, n), (1, trips)), Feed(b, dtype, (n, d), (trips, 1))

@@ -31,7 +31,7 @@ def test_one_prologue_serves_a_product_without_a_producer(form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_attention_delays_its_second_dot(form):
-    assert count(usual_plan(KERNELS / "attention_loops.tile", "--kernel", form), "dot") == 4
+    assert count(usual_plan(KERNELS / "attention_loops.tile", "--kernel", form), "dot") == 3
 
 
 @pytest.mark.skipif(not PTXAS, reason="needs ptxas")

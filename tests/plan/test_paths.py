@@ -66,7 +66,8 @@ def test_ampere_loops_are_staged(name, tmp_path):
 @pytest.mark.parametrize("options", [[], ["-DCAUSAL=true"], ["-DD=80"], ["-DD=64", "-DBM=192"]])
 def test_attention_overlaps_its_second_dot_and_converts_nothing(options):
     plan = usual_plan(EXAMPLES / "attention.tile", *options)
-    assert count(plan, "dot") == 4 and re.search(r"dot_wait .*index 1\b", plan)
+    peeled = "-DD=64" in options
+    assert count(plan, "dot") == 3 + peeled and re.search(r"dot_wait .*index 1\b", plan)
     assert [count(plan, each) for each in ("to_shared", "barrier")] == [0, 0]
 
 

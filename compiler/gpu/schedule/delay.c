@@ -1,16 +1,20 @@
 // Where a loop runs a dot, vector work, and a dot of that work's result, moves the second dot into
 // the next iteration, so that the tensor cores run it while the threads do the vector work:
 //
-//     if the loop runs at all {
-//         first dot; vector work
-//         for the other iterations { first dot; the previous second dot; vector work }
-//         the last second dot
-//     }
+//     for each iteration { first dot; the previous second dot, if any; vector work }
+//     the last second dot, if any
+//
+// Light iterations would feel the test for a previous dot, so their first is peeled instead. That
+// costs ptxas a third more time.
 //
 // A dot that reads registers holds its threads up until most of it has run. So where the work first
 // reduces rows, that is enough to cover the rest. Waiting there lets the conversions and the
 // scaling of the accumulator, which need the dot's registers, fill the gaps between exponentials.
 #include "compiler/gpu/passes.h"
+
+#include <string.h>
+
+#define MOST_LIGHT_PRODUCTS (1 << 20) // multiplications in an iteration, for each warpgroup
 
 typedef enum {
     PART_EARLY, // up to the first dot
@@ -23,8 +27,9 @@ typedef struct {
     gpu_plan *plan;
     const int *uses;
     ir_inst *loop, *first_dot, *dot;
-    int carried; // which of the loop's values is the second dot's accumulator
-    int count;   // of instructions in the body, without its yield
+    const ir_inst *wait; // for the second dot's right operand, or NULL
+    int carried;         // which of the loop's values is the second dot's accumulator
+    int count;           // of instructions in the body, without its yield
     body_part *parts;
     const ir_value *last_work; // what PART_WORK must have made before the wait
     ir_value **map;
@@ -95,7 +100,7 @@ static bool reads_any(const ir_inst *inst, const bool *marked)
 }
 
 // Marks the right operand's way from its ring, which must serve the second dot alone.
-static bool mark_right_operand(const rotation *state, bool *moves)
+static bool mark_right_operand(rotation *state, bool *moves)
 {
     const ir_value *right = state->dot->operands[1];
     while (ir_defining_region(right) == state->loop->regions[0]) {
@@ -107,6 +112,7 @@ static bool mark_right_operand(const rotation *state, bool *moves)
         moves[right->id] = true;
         if (inst->op == IR_RING_WAIT) {
             inst->note->ring->fewest_stages = 2;
+            state->wait = inst;
             break;
         }
         right = inst->operands[0];
@@ -213,13 +219,23 @@ static void build_part(const rotation *state, ir_builder *builder, body_part par
     }
 }
 
-// `values` are the loop's carried values, with the second dot's accumulator and then its left
-// operand still to be used. This performs that dot.
+// Performs the second dot that is due. `values` are the loop's carried values, with that dot's
+// accumulator still to be used; then its left operand; then whether one is due, or NULL if surely.
 static void build_dot(const rotation *state, ir_builder *builder, ir_value **values)
 {
+    ir_value *is_due = values[state->loop->result_count + 1];
     build_part(state, builder, PART_DOT);
+    ir_value *right = mapped(state, state->dot->operands[1]);
+    if (is_due) {
+        right = gpu_build_placed(builder, IR_VIEW, right->type, right, right->place);
+        ir_add_operand(builder->kernel, right->inst, is_due);
+    }
+    if (is_due && state->wait) {
+        ir_add_operand(builder->kernel, mapped(state, state->wait->results[0])->inst, is_due);
+    }
     ir_inst *dot = ir_clone_with_limits(builder, state->dot, state->map);
     dot->operands[0] = values[state->loop->result_count];
+    dot->operands[1] = right;
     dot->operands[2] = values[state->carried];
     values[state->carried] = dot->results[0];
 }
@@ -245,10 +261,11 @@ static void finish_dot(const rotation *state, ir_builder *builder)
 
 // Moves `values` on by one iteration, all but its second dot. Gives whether a `loop` goes on.
 static ir_value *build_iteration(const rotation *state, ir_builder *builder, ir_value *counter,
-                                 ir_value **values, bool is_first)
+                                 ir_value **values)
 {
     const ir_inst *loop = state->loop;
     int count = loop->result_count;
+    bool is_first = !values[count];
     if (counter) {
         state->map[loop->regions[0]->params[0]->id] = counter;
     }
@@ -270,55 +287,91 @@ static ir_value *build_iteration(const rotation *state, ir_builder *builder, ir_
             mapped(state, i == state->carried ? state->dot->operands[2] : loop_next(loop, i));
     }
     values[count] = mapped(state, state->dot->operands[0]);
+    values[count + 1] = values[count + 1] ? ir_build_constant(builder, TILE_BOOL, true) : NULL;
     return counter ? NULL : mapped(state, loop_condition(loop));
 }
 
-static void build_counted(const rotation *state, ir_builder *builder, ir_value **values)
-{
-    ir_value *const *old = state->loop->operands;
-    build_iteration(state, builder, old[0], values, true);
-    ir_value *next = ir_build_binary(builder, IR_ADD, old[0], old[2]);
-    ir_value *wrapped = ir_build_binary(builder, IR_LT, next, old[0]);
-    ir_value *bounds[] = {ir_build_select(builder, wrapped, old[1], next), old[1], old[2]};
-    ir_builder body = loop_open(builder, bounds, values, state->loop->result_count + 1);
-    build_iteration(state, &body, body.region->params[0], values, false);
-    loop_close(&body, values, NULL);
-}
-
-static void build_repeated(const rotation *state, ir_builder *builder, ir_value **values)
+// `bounds` is NULL for a `loop`.
+static void build_loop(const rotation *state, ir_builder *builder, ir_value **bounds,
+                       ir_value **values)
 {
     int count = state->loop->result_count + 1;
-    ir_builder then = branch_open(builder, build_iteration(state, builder, NULL, values, true));
-    ir_value **steady = arena_copy(state->plan->memory, values, (size_t)count, sizeof *values);
-    ir_builder body = loop_open(&then, NULL, steady, count);
-    loop_close(&body, steady, build_iteration(state, &body, NULL, steady, false));
+    ir_builder body = loop_open(builder, bounds, values, count + (values[count] != NULL));
+    ir_value *counter = bounds ? body.region->params[0] : NULL;
+    loop_close(&body, values, build_iteration(state, &body, counter, values));
+}
+
+static void build_guarded(const rotation *state, ir_builder *builder, ir_value **values)
+{
+    ir_inst *loop = state->loop;
+    const ir_value *left = state->dot->operands[0];
+    ir_value *zero = ir_build_constant(builder, left->type.element, 0);
+    values[loop->result_count] =
+        gpu_build_placed(builder, IR_BROADCAST, left->type, zero, left->place);
+    values[loop->result_count + 1] = ir_build_constant(builder, TILE_BOOL, false);
+    build_loop(state, builder, loop->op == IR_FOR ? loop->operands : NULL, values);
+    build_dot(state, builder, values);
+}
+
+static void build_peeled_for(const rotation *state, ir_builder *builder, ir_value **values)
+{
+    ir_value **old = state->loop->operands;
+    int count = state->loop->result_count;
+    ir_builder then = branch_open(builder, ir_build_binary(builder, IR_LT, old[0], old[1]));
+    build_iteration(state, &then, old[0], values);
+    ir_value *next = ir_build_binary(&then, IR_ADD, old[0], old[2]);
+    ir_value *wrapped = ir_build_binary(&then, IR_LT, next, old[0]);
+    ir_value *bounds[] = {ir_build_select(&then, wrapped, old[1], next), old[1], old[2]};
+    build_loop(state, &then, bounds, values);
+    build_dot(state, &then, values);
+    ir_builder otherwise = branch_turn(&then, values, count);
+    memcpy(values, old + 3, (size_t)count * sizeof *values);
+    branch_close(&otherwise, values, count);
+}
+
+static void build_peeled_loop(const rotation *state, ir_builder *builder, ir_value **values)
+{
+    int count = state->loop->result_count + 1;
+    ir_builder then = branch_open(builder, build_iteration(state, builder, NULL, values));
+    ir_value **steady = arena_copy(state->plan->memory, values, (size_t)count + 1, sizeof *values);
+    build_loop(state, &then, NULL, steady);
     ir_builder otherwise = branch_turn(&then, steady, count);
     branch_close(&otherwise, values, count);
+    build_dot(state, builder, values);
+}
+
+static bool is_light(const rotation *state)
+{
+    int64_t products = 0;
+    IR_FOR_EACH (inst, state->loop->regions[0]) {
+        if (inst->op == IR_DOT) {
+            const ir_type *left = &inst->operands[0]->type;
+            products += ir_element_count(&inst->results[0]->type) * left->shape[left->rank - 1];
+        }
+    }
+    return products * WARPGROUP_WARPS <= (int64_t)MOST_LIGHT_PRODUCTS * state->plan->warps;
 }
 
 static void rotate(rotation *state)
 {
     ir_kernel *kernel = state->plan->kernel;
     ir_inst *loop = state->loop;
-    int count = loop->result_count;
     state->map = ARENA_NEW(state->plan->memory, ir_value *, kernel->value_count);
-    ir_value **values = ARENA_NEW(state->plan->memory, ir_value *, count + 1);
-    for (int i = 0; i < count; i++) {
+    ir_value **values = ARENA_NEW(state->plan->memory, ir_value *, loop->result_count + 2);
+    for (int i = 0; i < loop->result_count; i++) {
         values[i] = loop_first(loop, i);
     }
-
     ir_builder builder = ir_builder_before(kernel, loop);
-    bool is_counted = loop->op == IR_FOR;
-    ir_builder then =
-        branch_open(&builder, is_counted ? ir_build_binary(&builder, IR_LT, loop->operands[0],
-                                                           loop->operands[1])
-                                         : ir_build_constant(&builder, TILE_BOOL, true));
-    (is_counted ? build_counted : build_repeated)(state, &then, values);
-    build_dot(state, &then, values);
-    ir_builder otherwise = branch_turn(&then, values, count);
-    ir_build(&otherwise, IR_YIELD, loop->operands + (is_counted ? 3 : 0), count);
-    for (int i = 0; i < count; i++) {
-        ir_hand_over(kernel, loop->results[i], then.region->owner);
+    if (!is_light(state)) {
+        build_guarded(state, &builder, values);
+    } else {
+        (loop->op == IR_FOR ? build_peeled_for : build_peeled_loop)(state, &builder, values);
+    }
+    IR_WALK (inst, loop->parent) {
+        for (int i = 0; i < inst->operand_count; i++) {
+            ir_value *operand = inst->operands[i];
+            inst->operands[i] = operand->inst == loop ? values[operand->index] : operand;
+        }
     }
     ir_remove(loop);
 }

@@ -322,7 +322,8 @@ static void place_releases(const waiter *state)
         if (inst->op == IR_RING_WAIT && !state->released[inst->results[0]->id]) {
             ir_inst *reader = last_reader[inst->results[0]->id];
             ir_builder builder = gpu_builder_after(kernel, reader ? reader : inst);
-            build_release(&builder, inst->note->ring, NULL);
+            build_release(&builder, inst->note->ring,
+                          inst->operand_count ? inst->operands[0] : NULL);
         }
     }
 }

@@ -318,6 +318,9 @@ static value_range of_operation(const ir_inst *inst, const value_range *ranges)
     default:
         break;
     }
+    if (inst->op == IR_CAST && dtype_is_float(inst->operands[0]->type.element)) {
+        return range_of_float_cast(inst, ranges);
+    }
     if (!ir_has_flag(inst, OP_ELEMENTWISE) || ir_op_table[inst->op].operand_count < 1 ||
         dtype_is_float(inst->operands[0]->type.element)) {
         return range_of_type(element);

@@ -1,11 +1,14 @@
 // Finds the range of every value. A carried value starts from the range of its first value, and is
 // widened until a walk over the whole kernel changes none. The number of walks is bounded.
 #include "compiler/analysis/ranges.h"
+#include "compiler/ir/loop.h"
 
 // From this walk on, only the zero bits are kept of a carried value that still changes.
 #define PATIENT_WALKS 2
 // In this walk nothing is kept of any.
 #define LAST_WALK 10
+// Enough for a binary search.
+#define MOST_FOLLOWED_TRIPS 32
 
 typedef struct {
     value_range *ranges;
@@ -38,6 +41,40 @@ static void widen(solver *s, const ir_value *param, value_range next)
     s->changed = true;
 }
 
+// How often a short innermost loop that carries tiles of indices may run; 0 for any other.
+static int count_followed_trips(const solver *s, const ir_inst *loop)
+{
+    bool has_indices = false;
+    for (int i = 0; i < loop->result_count; i++) {
+        has_indices |= loop->results[i]->type.rank && loop->results[i]->type.element == TILE_I64;
+    }
+    if (loop->op != IR_FOR || !has_indices || s->ranges[loop->operands[2]->id].min < 1 ||
+        ir_contains(loop->regions[0], IR_FOR) || ir_contains(loop->regions[0], IR_LOOP)) {
+        return 0;
+    }
+    wide_int length =
+        (wide_int)s->ranges[loop->operands[1]->id].max - s->ranges[loop->operands[0]->id].min;
+    return length > 0 && length <= MOST_FOLLOWED_TRIPS ? (int)length : 0;
+}
+
+// Such a loop's values need no widening, which would lose the bounds of those that grow slowly.
+static void follow_trips(solver *s, const ir_inst *loop, int trips)
+{
+    for (int i = 0; i < loop->result_count; i++) {
+        s->ranges[loop->results[i]->id] = s->ranges[loop_first(loop, i)->id];
+    }
+    for (int trip = 0; trip < trips; trip++) {
+        for (int i = 0; i < loop->result_count; i++) {
+            s->ranges[loop_param(loop, i)->id] = s->ranges[loop->results[i]->id];
+        }
+        solve_region(s, loop->regions[0]);
+        for (int i = 0; i < loop->result_count; i++) {
+            value_range *range = &s->ranges[loop->results[i]->id];
+            *range = range_union(*range, s->ranges[loop_next(loop, i)->id]);
+        }
+    }
+}
+
 static void solve_loop(solver *s, const ir_inst *loop)
 {
     const ir_region *body = loop->regions[0];
@@ -46,6 +83,11 @@ static void solve_loop(solver *s, const ir_inst *loop)
     int first_param = body->param_count - count;
     if (loop->op == IR_FOR) {
         s->ranges[body->params[0]->id] = range_of_counter(loop, s->ranges);
+    }
+    int trips = count_followed_trips(s, loop);
+    if (trips) {
+        follow_trips(s, loop, trips);
+        return;
     }
     for (int i = 0; i < count; i++) {
         const ir_value *param = body->params[first_param + i];

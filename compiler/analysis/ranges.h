@@ -31,9 +31,10 @@ static inline bool range_is_modest(value_range range)
 bool range_is_exact(ir_op op, value_range a, value_range b, tile_dtype type);
 
 value_range range_within_limits(value_range range, const ir_value *value);
-// These two read the operands' ranges from the table. The first takes an instruction with one
-// result and no region, the second a FOR.
+// These read the operands' ranges from the table. They take an instruction with one result and no
+// region, a cast of a float to an integer, and a FOR.
 value_range range_of_result(const ir_inst *inst, const value_range *ranges);
+value_range range_of_float_cast(const ir_inst *cast, const value_range *ranges);
 value_range range_of_counter(const ir_inst *loop, const value_range *ranges);
 
 // `find_ranges`, into a table of the caller's. `supposed_bits`, unless NULL, has zero bits that

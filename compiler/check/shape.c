@@ -391,6 +391,16 @@ static value check_top(checker *check, const call *site)
     return (value){.kind = VALUE_LIST, .items = results, .count = 2};
 }
 
+static value check_count(checker *check, const call *site)
+{
+    int64_t bins = 0;
+    if (!expect_constant_int(check, site->args[1], "`bins`", &bins)) {
+        return POISON;
+    }
+    return value_tile(ir_build_unary(&check->builder, IR_COUNT, (ir_type){TILE_I32, 1, {(int)bins}},
+                                     site->args[0].ir));
+}
+
 const builtin shape_builtins[] = {
     {"zeros", check_fill, {"shape", "T"}, 0},
     {"ones", check_fill, {"shape", "T"}, 1},
@@ -409,6 +419,7 @@ const builtin shape_builtins[] = {
     {"take_along", check_take_along, {"t", "indices", "axis="}, 0},
     {"_around", check_around, {"t", "axis"}, 0},
     {"_slice", check_slice, {"t", "axis", "start", "count", "step"}, 0},
+    {"_count", check_count, {"t", "bins"}, 0},
     {"_top", check_top, {"t", "k"}, 0},
     {0},
 };

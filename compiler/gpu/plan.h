@@ -6,6 +6,7 @@
 // only fills rings, and the consumers, which do the rest. These operations join those of tile IR:
 //
 //   TO_SHARED, FROM_SHARED  move a tile between the two; VIEW sees a buffer in another format.
+//                           A wgmma that reads a VIEW runs only if its optional operand is true.
 //   RELAYOUT                gives a tile another layout, by shuffles within each warp.
 //   RESERVE                 starts the life of a buffer of two halves, which a loop's TO_SHARED
 //                           then writes in turn, as its second operand says.
@@ -27,7 +28,8 @@
 //   FILL                    a load straight into the current slot of a ring, or into a buffer.
 //   PREFETCH                a load only as far as the L2 cache. Its result just gives the layout.
 //   RING_ACQUIRE, _COMMIT   bracket the fills of one slot.
-//   RING_WAIT               gives the buffers of the oldest slot not yet waited for.
+//   RING_WAIT               gives the buffers of the oldest slot not yet waited for. It too
+//                           does nothing if it has an operand that is false.
 //   RING_RELEASE            frees the oldest slot not yet freed, if its optional operand is true.
 //   RING_BEGIN, _END        bracket the life of a ring that consumers fill for themselves.
 //
@@ -42,7 +44,6 @@
 #include "compiler/gpu/ops.h"
 #include "compiler/ir/loop.h"
 #include "compiler/opt/opt.h"
-#include "compiler/knob.h"
 
 #define WARPGROUP_WARPS 4
 #define WARPGROUP_THREADS 128
@@ -60,7 +61,7 @@
 #define TWINS 2
 // Of a ring in a loop. A dot that stays in flight holds two slots, so loading ahead takes a third.
 #define ENOUGH_STAGES 3
-#define MOST_STAGES KNOB("MS", 8)
+#define MOST_STAGES 8
 // Each warp stages a TMA store through two pieces of this many rows.
 #define STAGED_ROWS 16
 #define STAGED_PIECE_BYTES (STAGED_ROWS * 128)
@@ -121,9 +122,10 @@ typedef struct {
     int ragged_alignment;
     bool read_only; // nothing that the kernel writes can be read by it
     bool result_used;
-    bool is_ahead;       // a load whose result waits in registers for the next iteration
-    bool stays;          // a load that ptxas must not put off, as it may one that is read-only
-    bool rounds;         // a load that gives tf32 from an array of f32
+    bool is_lookup; // a gather whose neighbours mostly read one element, which any layout suits
+    bool is_ahead;  // a load whose result waits in registers for the next iteration
+    bool stays;     // a load that ptxas must not put off, as it may one that is read-only
+    bool rounds;    // a load that gives tf32 from an array of f32
     bool follows_itself; // a TMA store that must wait for its last tile to land
     bool is_multicast;   // a fill of which each twin does half, for both
     gpu_transport transport;

@@ -318,7 +318,8 @@ int gpu_shared_for_two_blocks(const gpu_plan *plan)
     bool helps = plan->warps <= WARPGROUP_WARPS && gpu_words_left(plan, WORDS_TWO_BLOCKS) >= 0 &&
                  (!plan->producer || holds_tiles(plan, 2, gpu_fills_only_by_tma(plan)));
     helps |= gpu_pairs_light_blocks(plan);
-    return helps && !(plan->is_sparse && KNOB("FULL", 1)) ? (plan->options->target->shared_bytes - RESERVED_BYTES) / 2 : 0;
+    return helps && !plan->is_sparse ? (plan->options->target->shared_bytes - RESERVED_BYTES) / 2
+                                     : 0;
 }
 
 // The same share of shared memory as the block has of registers, so that about as many blocks fit.

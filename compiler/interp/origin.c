@@ -117,7 +117,8 @@ void origin_trace(const interp_machine *machine, const ir_inst *inst)
     const ir_type *type = &inst->results[0]->type;
     interp_origin origin;
     (inst->op == IR_DOT ? trace_dot : trace_aligned)(machine, inst, &origin);
-    if (inst->op == IR_SLICE || inst->op == IR_CAT || inst->op == IR_TAKE || inst->op == IR_TOP) {
+    if (inst->op == IR_SLICE || inst->op == IR_CAT || inst->op == IR_TAKE || inst->op == IR_TOP ||
+        inst->op == IR_COUNT) {
         origin.along[inst->index] = unknown;
     }
     for (int axis = 0; axis < type->rank; axis++) {

@@ -264,6 +264,19 @@ int64_t interp_scratch_count(const ir_inst *inst)
     return count;
 }
 
+static void count(interp_machine *machine, const ir_inst *inst)
+{
+    const scalar_bits *numbers = interp_tile(machine, inst->operands[0]);
+    scalar_bits *counters = interp_tile(machine, inst->results[0]);
+    size_t bins = (size_t)inst->results[0]->type.shape[0];
+    memset(counters, 0, bins * sizeof *counters);
+    for (int i = 0; i < inst->operands[0]->type.shape[0]; i++) {
+        if (numbers[i] < bins) {
+            counters[numbers[i]]++;
+        }
+    }
+}
+
 void interp_run_tile_op(interp_machine *machine, const interp_step *step)
 {
     const ir_inst *inst = step->inst;
@@ -287,6 +300,9 @@ void interp_run_tile_op(interp_machine *machine, const interp_step *step)
         break;
     case IR_TOP:
         interp_run_top(machine, inst);
+        break;
+    case IR_COUNT:
+        count(machine, inst);
         break;
     case IR_DOT:
         dot(machine, step);

@@ -109,6 +109,7 @@ enum {
     /* Of a tile of rank 1: its k greatest elements, greatest first, and their i32 positions. */ \
     /* NaN is the greatest, and of equals the earlier comes first. */ \
     X(TOP, "top", 1, 0) \
+    X(COUNT, "count", 1, 0)         /* of i32[n]: how often each of the result's positions occurs */ \
     X(DOT, "dot", 3, 0)             /* [B,] M, K by [B,] K, N, added to [B,] M, N; */ \
                                     /* perhaps with `short_sums` */ \
     /* Arrays: see `ir_access`. */ \

@@ -254,6 +254,11 @@ static const char *check_combination(const ir_inst *inst)
     return NULL;
 }
 
+static bool is_row_of_i32(const ir_type *type)
+{
+    return type->rank == 1 && type->element == TILE_I32;
+}
+
 static const char *check_top(const ir_inst *inst)
 {
     const ir_type *row = operand_type(inst, 0);
@@ -420,6 +425,10 @@ const char *ir_broken_rule(const ir_kernel *kernel, const ir_inst *inst)
         return check_combination(inst);
     case IR_TOP:
         return check_top(inst);
+    case IR_COUNT:
+        return unless(inst->result_count == 1 && is_row_of_i32(operand_type(inst, 0)) &&
+                          is_row_of_i32(&inst->results[0]->type),
+                      "it takes and gives an i32 tile of rank 1");
     case IR_IF:
         return check_branch(inst);
     case IR_FOR:

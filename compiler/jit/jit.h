@@ -66,7 +66,7 @@ struct jit_kernel {
 typedef struct jit_variant {
     struct jit_variant *next;
     int capability, shared_bytes, multiprocessors; // of the device
-    int most_cluster;             // that it was offered
+    int most_cluster;                              // that it was offered
     tile_module *code;
     bool is_borrowed;     // an earlier variant owns the code
     launch_facts offered; // of the arrays

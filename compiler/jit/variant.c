@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include "compiler/knob.h"
 
 tile_status jit_target_for(const jit_module *module, const tile_device_info *device,
                            gpu_target *target)
@@ -195,7 +194,6 @@ static bool make_key(const variant_request *request, const backend_options *opti
     hash_number(&hash, options->target->driver_ptx);
     hash_number(&hash, options->target->most_cluster);
     hash_number(&hash, options->target->multiprocessors);
-    hash_number(&hash, KNOB("V", 0));
     for (int i = 0; i < instance->base.described.param_count; i++) {
         const array_facts *facts = &options->facts.arrays[i];
         hash_number(&hash, facts->has_unit_axis ? facts->unit_axis : -1);

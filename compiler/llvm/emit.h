@@ -347,6 +347,7 @@ void emit_sum_members(emitter *e, const ir_inst *inst);
 void emit_cluster_setup(emitter *e);
 void emit_scan(emitter *e, const ir_inst *inst);
 void emit_top(emitter *e, const ir_inst *inst);
+void emit_count(emitter *e, const ir_inst *inst);
 void emit_mma(emitter *e, const ir_inst *dot);
 void emit_wgmma(emitter *e, const ir_inst *dot);
 void emit_dot_wait(emitter *e, const ir_inst *inst);

@@ -41,8 +41,25 @@ static void put_back(LLVMValueRef *registers, const register_vector *vector, int
 const char *emit_load_opcode(const ir_inst *load)
 {
     const gpu_access *access = load->note->access;
-    if (KNOB("HINT", 0)) return "ld.global.L2::256B";
     return access->read_only && !access->stays ? "ld.global.nc" : "ld.global";
+}
+
+// Whether two registers of a gather are sure to get the same element.
+static bool load_alike(const emitter *e, const array_site *site, const register_vector *a,
+                       const register_vector *b)
+{
+    const ir_inst *load = site->inst;
+    bool are_alike = site->gathers;
+    for (int axis = 0; axis < site->where.layout->rank; axis++) {
+        are_alike &=
+            a->part.at[axis] == b->part.at[axis] ||
+            (!site->tile_strides[axis] && is_power_of_two(site->where.layout->shape[axis]));
+    }
+    for (int i = 0; i < load->operand_count && are_alike; i++) {
+        are_alike = emit_register_at(e, load->operands[i], &a->part) ==
+                    emit_register_at(e, load->operands[i], &b->part);
+    }
+    return are_alike;
 }
 
 static void load_vectors(emitter *e, const array_site *site, int widest, LLVMValueRef *registers)
@@ -51,6 +68,10 @@ static void load_vectors(emitter *e, const array_site *site, int widest, LLVMVal
     const char *opcode = emit_load_opcode(inst);
     vector_list list = emit_find_vectors(e, site, widest);
     for (const register_vector *vector = list.items; vector < list.items + list.count; vector++) {
+        if (list.width == 1 && vector > list.items && load_alike(e, site, vector - 1, vector)) {
+            registers[vector->registers[0]] = registers[vector[-1].registers[0]];
+            continue;
+        }
         LLVMValueRef elements[MOST_VECTOR];
         for (int i = 0; i < list.width; i++) {
             elements[i] = emit_scalar_of(e, ir_access_data(inst, 0));

@@ -142,7 +142,12 @@ static LLVMValueRef check_tile_position(emitter *e, const array_site *site, int 
                                         const coordinates *part)
 {
     const ir_inst *inst = site->inst;
+    const gpu_access *known = inst->note->access;
     int along = inst->access->tile_axis[axis];
+    if (along < 0 && known->position[axis].min >= known->lower[axis].max &&
+        known->position[axis].max < known->upper[axis].min) {
+        return emit_true(e);
+    }
     LLVMValueRef place = operand_at(e, ir_access_position(inst, axis), part);
     if (along >= 0) {
         LLVMValueRef coordinate = emit_plus(e, site->where.at[along], part->at[along]);
@@ -152,7 +157,6 @@ static LLVMValueRef check_tile_position(emitter *e, const array_site *site, int 
     LLVMValueRef length = emit_sub(e, emit_scalar_of(e, ir_access_upper(inst, axis)), lower);
     place = emit_sub(e, place, lower);
     // Then no place outside the bounds has the low bits of one inside.
-    const gpu_access *known = inst->note->access;
     if (range_fits(known->position[axis].min, known->position[axis].max, TILE_I32) &&
         known->upper[axis].max <= INT32_MAX / 2) {
         place = LLVMBuildTrunc(e->builder, place, e->i32, "");

@@ -55,7 +55,8 @@ static bool can_join(const emitter *e, const chain *found, const ir_inst *inst)
 static bool can_go_first(const chain *found, const ir_inst *inst)
 {
     bool is_plain = inst->op <= IR_NUM_BLOCKS || inst->op == IR_ARANGE || inst->op == IR_LOAD ||
-                    inst->op == IR_START_LOADS || ir_is_shaping(inst) || ir_has_flag(inst, OP_ELEMENTWISE);
+                    inst->op == IR_START_LOADS || ir_is_shaping(inst) ||
+                    ir_has_flag(inst, OP_ELEMENTWISE);
     return is_plain && found->count && !reads_member(found, inst);
 }
 

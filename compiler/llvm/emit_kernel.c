@@ -1,4 +1,5 @@
 // The entry function: its parameters (see runtime/entry.h), and the threads of each role.
+#include "compiler/analysis/premises.h"
 #include "compiler/llvm/emit.h"
 #include "compiler/ptx/library.h"
 
@@ -116,6 +117,25 @@ void emit_launch_order(emitter *e, const ir_inst *inst)
     }
 }
 
+// Views get the same extent or stride from one parameter, so that they share the work on it.
+static void merge_view_parameters(emitter *e, const premises *given)
+{
+    LLVMValueRef *by_step = ARENA_NEW(e->memory, LLVMValueRef, given->derived.step_count);
+    LLVMValueRef *extent = e->extents + given->declared->extent_count;
+    for (int i = 0; i < given->derived.view_count; i++) {
+        const view_recipe *view = &given->derived.views[i];
+        LLVMValueRef *strides = e->params[given->declared->param_count + i].strides;
+        for (int axis = 0; axis < view->rank; axis++) {
+            LLVMValueRef *numbers[] = {extent++, &strides[axis]};
+            int steps[] = {view->extents[axis], view->strides[axis]};
+            for (int k = 0; k < 2; k++) {
+                bool is_first = !by_step[steps[k]] || LLVMIsConstant(*numbers[k]);
+                *numbers[k] = by_step[steps[k]] = is_first ? *numbers[k] : by_step[steps[k]];
+            }
+        }
+    }
+}
+
 static void read_parameters(emitter *e)
 {
     const kernel_signature *signature = e->plan->kernel->signature;
@@ -138,6 +158,9 @@ static void read_parameters(emitter *e)
     e->extents = ARENA_NEW(e->memory, LLVMValueRef, signature->extent_count);
     for (int i = 0; i < signature->extent_count; i++) {
         e->extents[i] = LLVMGetParam(e->function, next++);
+    }
+    if (e->plan->kernel->premises) {
+        merge_view_parameters(e, e->plan->kernel->premises);
     }
     for (int axis = 0; axis < 3; axis++) {
         e->grid[axis] = LLVMGetParam(e->function, next++);

@@ -31,8 +31,8 @@ static void leave_sums(emitter *e, const ir_inst *inst, LLVMValueRef base)
         const ir_value *sum = inst->operands[i];
         for (int at = 0; at < emit_layout_of(e, sum)->register_count;
              at += chunk_length(e, sum, at)) {
-            emit_write(e, "st.shared", emit_true(e), slot_of(e, inst, i, at, base), sum->type.element,
-                       e->values[sum->id] + at, chunk_length(e, sum, at));
+            emit_write(e, "st.shared", emit_true(e), slot_of(e, inst, i, at, base),
+                       sum->type.element, e->values[sum->id] + at, chunk_length(e, sum, at));
         }
     }
 }

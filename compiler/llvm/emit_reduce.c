@@ -84,7 +84,8 @@ static void reduce_lane_bit(const combiner *state, tuple *partials, int count, i
                             LLVMValueRef is_real)
 {
     LLVMValueRef is_low = emit_is_first(state->e, 1U << lane_bit);
-    // Copies must agree to the bit, so other functions get their operands in one order on both sides.
+    // Copies must agree to the bit, so other functions get their operands in one order on both
+    // sides.
     if (emit_is_true(is_real) && gpu_sole_combiner(state->inst)) {
         is_low = emit_true(state->e);
     }

@@ -298,6 +298,7 @@ static void (*const emitters[GPU_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_REDUCE] = emit_reduce,
     [IR_SCAN] = emit_scan,
     [IR_TOP] = emit_top,
+    [IR_COUNT] = emit_count,
     [IR_DOT] = emit_dot,
     [IR_LOAD] = emit_load,
     [IR_STORE] = emit_any_write,

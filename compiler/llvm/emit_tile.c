@@ -1,4 +1,5 @@
 // The operations that stay within a warp: elementwise ones, and shapes that relabel registers.
+#include "compiler/analysis/runs.h"
 #include "compiler/llvm/emit.h"
 
 // Sums and differences of four such numbers fit in 32 bits.
@@ -164,6 +165,27 @@ void emit_elementwise_part(emitter *e, const ir_inst *inst, const bool *wanted)
     }
 }
 
+// Neighbours whose quotients or comparisons are known to agree share one. What follows from that
+// is then done once for them all.
+static void share_equal_neighbours(emitter *e, const ir_inst *inst)
+{
+    const ir_value *result = inst->results[0];
+    bool merges =
+        inst->op == IR_DIV || inst->op == IR_SHR || inst->op == IR_LT || inst->op == IR_LE;
+    if (!merges || !result->type.rank || dtype_is_float(inst->operands[0]->type.element)) {
+        return;
+    }
+    const layout *in = result->place->layout;
+    for (int axis = 0; axis < in->rank; axis++) {
+        int run = run_equal(result, axis, e->ranges, layout_run(in, axis));
+        for (int i = 0; run > 1 && i < in->register_count; i++) {
+            coordinates part = layout_register_part(in, i);
+            part.at[axis] &= -run;
+            e->values[result->id][i] = emit_register_at(e, result, &part);
+        }
+    }
+}
+
 void emit_elementwise(emitter *e, const ir_inst *inst)
 {
     const ir_value *result = inst->results[0];
@@ -181,6 +203,7 @@ void emit_elementwise(emitter *e, const ir_inst *inst)
     } else if (!emit_narrow_scalar(e, inst)) {
         emit_elementwise_part(e, inst, NULL);
     }
+    share_equal_neighbours(e, inst);
 }
 
 static LLVMValueRef slice_register(emitter *e, const ir_inst *inst, coordinates part)

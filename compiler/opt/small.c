@@ -118,6 +118,11 @@ static ir_value *limit_value(rewriter *r, const ir_inst *inst)
 static bool limit_other(rewriter *r, ir_inst *inst)
 {
     limit_value(r, inst);
+    for (int i = 0; inst->op == IR_FOR && i < inst->result_count; i++) {
+        if (inst->results[i]->type.rank && inst->results[i]->type.element == TILE_I64) {
+            is_found_small(r, loop_first(inst, i));
+        }
+    }
     return false;
 }
 

@@ -39,6 +39,16 @@ static ir_value *build_magnitude(rewriter *r, ir_value *value, tile_dtype type)
     return build_cast(r, build_unary(r, IR_ABS, value), type);
 }
 
+// Adds to a negative dividend what makes a division by a power of two round it up.
+static ir_value *build_raised(rewriter *r, ir_value *dividend, int64_t divisor)
+{
+    tile_dtype type = dividend->type.element;
+    ir_value *sign =
+        build_binary(r, IR_SHR, dividend, build_integer(r, type, 8 * dtype_bytes(type) - 1));
+    ir_value *raise = build_binary(r, IR_AND, sign, build_integer(r, type, divisor - 1));
+    return build_binary(r, IR_ADD, dividend, raise);
+}
+
 ir_value *rule_truncation(rewriter *r, const ir_inst *inst)
 {
     tile_dtype type = inst->results[0]->type.element;
@@ -50,6 +60,11 @@ ir_value *rule_truncation(rewriter *r, const ir_inst *inst)
     ir_value *b = inst->operands[1];
     if (rounds_alike(r, a, b)) {
         return build_binary(r, op, a, b);
+    }
+    int64_t divisor = 0;
+    if (op == IR_DIV && is_integer_constant(b, &divisor) && divisor > 0 &&
+        !(divisor & (divisor - 1))) {
+        return build_binary(r, IR_DIV, build_raised(r, a, divisor), b);
     }
     tile_dtype plain =
         rewrite_fits(r, a, TILE_I32) && rewrite_fits(r, b, TILE_I32) ? TILE_U32 : TILE_U64;

@@ -87,3 +87,42 @@ def test_counters_and_positions_on_both_sides_of_32_bits(device, start, step):
         ]
     assert_equal(last, [max(0, *counters)])
     assert_equal(sums, expected)
+
+
+FLOAT_INDICES = {
+    "clamp(t, 0, 63)": lambda t: np.clip(t, 0, 63),
+    "clamp(t, 0, 64)": lambda t: np.clip(t, 0, 64),
+    "clamp(t, -1, 1) * 32 + 32": lambda t: np.clip(t, -1, 1) * 32 + 32,
+    "ceil(clamp(t, 0, 63.5))": lambda t: np.ceil(np.clip(t, 0, 63.5)),
+    "floor(clamp(t, -0.5, 60))": lambda t: np.floor(np.clip(t, -0.5, 60)),
+    "clamp(t, 0, 63.99) as bf16 as f32": lambda t: np.where(t > 63.8, 64, np.maximum(t, 0)),
+    "fmin(fmax(t, 1), 70)": lambda t: np.fmin(np.fmax(t, 1), 70),
+    "fmin(t, 5)": lambda t: np.fmin(t, 5),
+}
+
+
+@pytest.mark.parametrize("index", FLOAT_INDICES)
+def test_an_index_made_from_a_float_keeps_the_checks_that_it_needs(device, index):
+    source = f"""kernel k(table: i32[64], x: f32[12]) -> (y: i32[12]) grid(1) {{
+        let t = load(x, [0], [12]);
+        store(y, [0], gather(table, [({index}) as int], pad = -1));
+    }}"""
+    x = np.array([np.nan, np.inf, -np.inf, 2**32, -(2**32), -1, -0.25, 0, 1, 7, 63, 63.9], "f4")
+    at = np.trunc(np.nan_to_num(FLOAT_INDICES[index](x.astype("f8"))))
+    table = np.arange(100, 164, dtype=np.int32)
+    assert_equal(device.run(source, table, x), np.where((at >= 0) & (at < 64), at + 100, -1))
+
+
+@pytest.mark.parametrize("trips", [3, 6, 7, 32])
+def test_indices_that_grow_in_a_short_loop(device, trips):
+    source = f"""kernel k(table: i32[64]) -> (y: i32[32]) grid(1) {{
+        let mut at, mut total = arange(32) % 2, zeros([32], i32);
+        for _ in range({trips}) {{
+            total += gather(table, [at], pad = -1);
+            at = 2 * at + 1;
+        }}
+        store(y, [0], total + gather(table, [at], pad = -1));
+    }}"""
+    places = [(np.arange(32) % 2 + 1) * 2**k - 1 for k in range(trips + 1)]
+    expected = sum(np.where(at < 64, at + 100, -1) for at in places)
+    assert_equal(device.run(source, np.arange(100, 164, dtype=np.int32)), expected)

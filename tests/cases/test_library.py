@@ -130,10 +130,13 @@ def test_topk(device):
     assert_equal(values, -np.sort(-x)[:, :5])
 
 
-def test_histogram(device):
-    x = integers(300, "i32", -2, 13)
-    expected = np.bincount(x[(x >= 0) & (x < 10)], minlength=10).astype(np.int32)
-    check(device, {"histogram(x, 10)": expected}, x=x)
+@pytest.mark.parametrize(
+    ("count", "bins"), [(100, 10), (300, 10), (5, 1000), (4000, 256), (100000, 70), (64, 5000)]
+)
+def test_histogram(device, count, bins):
+    x = integers(count, "i32", -2, bins + 3)
+    expected = np.bincount(x[(x >= 0) & (x < bins)], minlength=bins).astype(np.int32)
+    check(device, {f"histogram(x, {bins})": expected}, x=x)
 
 
 def test_random_numbers(device):

@@ -1,6 +1,6 @@
 """From a seed to a program."""
 
-from . import alignment, control, dots, elementwise, flat, memory, streams, tiles
+from . import alignment, control, dots, elementwise, flat, memory, streams, sums, tiles
 from .builder import Builder
 from .hiding import hide_arrays
 from .outputs import observe_unused
@@ -33,6 +33,8 @@ def write_body(b, seed):
         dots.pipeline(b)
     elif seed % 10 == 3:
         streams.stream(b)
+    elif seed % 50 == 11:
+        sums.program(b)
     elif seed % 10 == 8:
         flat.program(b)
     else:

@@ -202,8 +202,8 @@ def ordering(b):
 
 
 def histogram(b):
-    value, bins = b.tile(["i32", "i64", "u8"]), b.choice([1, 3, 4, 8])
-    if math.prod(value.shape) <= 512:
+    value, bins = b.tile(["i32", "i64", "u8"]), b.choice([1, 3, 4, 8, 100, 256])
+    if math.prod(value.shape) <= 4096:
         b.let(f"histogram({value}, {bins})", "i32", [bins])
 
 

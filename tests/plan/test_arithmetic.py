@@ -73,3 +73,21 @@ def test_a_change_of_width_moves_nothing_between_threads(value):
 def test_bytes_of_a_word_become_halves_two_at_a_time():
     ptx = ptx_of("store(y, [0, 0], bitcast(load(x, [0, 0], [16, 64]), i8) as f16);")
     assert ptx.count("sub.rn.f16x2") == 16
+
+
+def test_neighbours_share_a_lookup():
+    ptx = ptx_of("""let i = arange(512);
+        store(y[0], [0], load(x[0], [0], [512]) * gather(x[1], [i / 4]));""")
+    assert len(re.findall(r"ld\.global", ptx)) == 2
+
+
+def test_a_histogram_counts_in_shared_memory():
+    ptx = ptx_of("store(y[0], [0], histogram(load(x[0], [0], [1024]) as i32, 256) as f32);")
+    assert ptx.count("red.relaxed.cta.shared") == 8 and "shfl.sync" not in ptx
+
+
+def test_a_clamped_float_index_needs_no_check():
+    body = "store(y[0], [0], gather(x[1], [{} as int]));"
+    tile = "load(x[0], [0], [512])"
+    plain, clamped = (ptx_of(body.format(each)) for each in (tile, f"clamp({tile}, 0, 255)"))
+    assert plain.count("setp") >= clamped.count("setp") + 4

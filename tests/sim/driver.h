@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     const architecture *arch;
     int device_count, driver_version;
-    int device_sms;                // that it claims; it runs as many blocks at once whatever this is
+    int device_sms; // that it claims; it runs as many blocks at once whatever this is
     int context_sms, most_cluster; // what any context has of its device
     run_options options;
     long calls, failing_call, launches, early_launches, last_blocks;

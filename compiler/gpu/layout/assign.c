@@ -263,6 +263,10 @@ static void assign_instruction(converter *state, ir_inst *inst)
     case IR_BLOCK_CALL:
         assign_buffered(state, inst);
         break;
+    case IR_COUNT:
+        need_operands(state, inst, convert_home(state, inst->operands[0]));
+        make_result_in_buffer(state, inst);
+        break;
     case IR_TOP:
     case IR_ASSERT:
         need_operands(state, inst, convert_home(state, inst->operands[0]));

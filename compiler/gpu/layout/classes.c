@@ -9,6 +9,8 @@
 #define SCANNED_RUN 8
 // The longest axis that a slice or a join may leave wholly in each thread's registers.
 #define MOST_STRETCH 16
+// A tile that takes longer, as random numbers do, is not worth making twice.
+#define MOST_FREE_STEPS 20
 // Of each thread: a block of fewer elements would have short vectors both ways.
 #define FEWEST_CROSSED 32
 
@@ -20,7 +22,7 @@ typedef struct {
     const ir_inst *anchor; // the heaviest access, or read of a ring
     int64_t weight;
     const ir_inst *across; // an access whose neighbours lie along another axis than the anchor's
-    int position;              // of its first member in the kernel, from 1
+    int position;          // of its first member in the kernel, from 1
     unsigned reduced, scanned; // sets of axes
     unsigned written_along;    // the K of a dot that cannot transpose its operand
 } tile_class;
@@ -44,15 +46,27 @@ static bool has_free_operands(const bool *is_free, const ir_inst *inst)
     return true;
 }
 
+// The steps of work on each element that lead to the result, along the longest way.
+static int count_steps(const int *steps, const ir_inst *inst)
+{
+    int most = 0;
+    for (int i = 0; i < inst->operand_count && inst->op != IR_BROADCAST; i++) {
+        most = steps[inst->operands[i]->id] > most ? steps[inst->operands[i]->id] : most;
+    }
+    return most + (ir_has_flag(inst, OP_ELEMENTWISE) && inst->op != IR_CAST);
+}
+
 bool *gpu_find_free_tiles(const ir_kernel *kernel)
 {
     bool *is_free = ARENA_NEW(&kernel->context->memory, bool, kernel->value_count);
+    int *steps = ARENA_NEW(&kernel->context->memory, int, kernel->value_count);
     IR_WALK (inst, kernel->body) {
         bool repeats =
             inst->op == IR_ARANGE || ir_is_shaping(inst) ||
             (ir_has_flag(inst, OP_ELEMENTWISE) && inst->op != IR_CALL && inst->op != IR_ASM);
         if (repeats && inst->results[0]->type.rank && has_free_operands(is_free, inst)) {
-            is_free[inst->results[0]->id] = true;
+            steps[inst->results[0]->id] = count_steps(steps, inst);
+            is_free[inst->results[0]->id] = steps[inst->results[0]->id] <= MOST_FREE_STEPS;
         }
     }
     return is_free;
@@ -242,6 +256,7 @@ static void describe(const chooser *state, const ir_inst *inst)
         tile_class *class = class_of(state, member);
         const ir_type *type = inst->op == IR_STORE ? ir_access_type(inst) : &inst->results[0]->type;
         int64_t weight = dtype_bytes(type->element) * (gpu_is_in_loop(inst) ? 16 : 1);
+        weight = inst->op == IR_LOAD && inst->note->access->is_lookup ? 1 : 2 * weight;
         if (class->anchor && fastest_axis_of(inst) != fastest_axis_of(class->anchor)) {
             class->across = weight > class->weight ? class->anchor : inst;
         }
@@ -341,8 +356,7 @@ static const layout *crossed_layout(const chooser *state, const tile_class *clas
     const ir_type *type = &class->member->type;
     int axis = type->rank == 2 && !class->reduced ? fastest_axis_of(class->anchor) : -1;
     const ir_inst *other = axis < 0 ? NULL : find_crossing(state, class);
-    if (!other || !KNOB("CROSS", 1) ||
-        ir_element_count(type) < FEWEST_CROSSED * (int64_t)plan->space.count ||
+    if (!other || ir_element_count(type) < FEWEST_CROSSED * (int64_t)plan->space.count ||
         (dtype_bytes(ir_access_type(other)->element) >= 4 &&
          dtype_bytes(ir_access_type(class->anchor)->element) >= 4)) {
         return NULL;
@@ -422,7 +436,8 @@ static void settle_the_rest(chooser *state, int count)
     qsort(open, open_count, sizeof *open, compare_classes);
     for (size_t i = 0; i < open_count; i++) {
         if (!open[i]->layout) {
-            const layout *in = (open[i]->anchor ? crossed_layout : repeating_layout)(state, open[i]);
+            const layout *in =
+                (open[i]->anchor ? crossed_layout : repeating_layout)(state, open[i]);
             settle(state, open[i]->member, in ? in : own_layout(state->plan, open[i]));
         }
     }

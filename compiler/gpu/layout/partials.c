@@ -232,7 +232,8 @@ static void defer(const deferrer *state, ir_inst *loop, int index, const accumul
         ir_value *term = build_term(state, each, found->op, parts);
         ir_value *factor = each->factor ? build_spread(&at, each->factor, parts) : NULL;
         partial = build_step(&at, &(step){NULL, partial, factor, term}, found->op);
-        old = build_step(&at, &(step){NULL, old, each->factor, term ? NULL : each->term}, found->op);
+        old =
+            build_step(&at, &(step){NULL, old, each->factor, term ? NULL : each->term}, found->op);
         keeps_old |= each->term && !term;
     }
     loop_set_next(loop, index, old);
@@ -247,7 +248,8 @@ static void defer(const deferrer *state, ir_inst *loop, int index, const accumul
     ir_inst *heir = ir_build(&after, keeps_old ? found->op : IR_RESHAPE, &whole, 1);
     ir_value *rest = ir_hand_over(kernel, result, heir);
     if (keeps_old) {
-        ir_add_operand(kernel, heir, old == loop_param(loop, index) ? loop_first(loop, index) : rest);
+        ir_add_operand(kernel, heir,
+                       old == loop_param(loop, index) ? loop_first(loop, index) : rest);
     }
 }
 
@@ -282,7 +284,7 @@ static bool try_deferring(const deferrer *state, ir_inst *loop, int index)
 
 void gpu_defer_reductions(gpu_plan *plan)
 {
-    if (!ir_contains(plan->kernel->body, IR_REDUCE) || !KNOB("DEFER", 1)) {
+    if (!ir_contains(plan->kernel->body, IR_REDUCE)) {
         return;
     }
     deferrer state = {.plan = plan};

@@ -99,7 +99,7 @@ static int common_factor(const value_range *range, int most)
 // About how many neighbours along an axis of the tile lie close together along one of the array.
 static int count_close(const survey *state, const ir_inst *inst, int array_axis, int along)
 {
-    int length = SECTOR_BYTES;
+    int length = LINE_BYTES;
     for (int axis = 0; axis < inst->access->rank; axis++) {
         trend own = trend_along(ir_access_position(inst, axis), along, state->ranges);
         if (own.rises != (axis == array_axis) || inst->access->tile_axis[axis] == along) {
@@ -265,6 +265,21 @@ static void find_vectors(const survey *state, const ir_inst *inst, gpu_access *f
     }
 }
 
+// Whether its indices along the axis are level for a while, as for a table of scales.
+static bool is_lookup(const survey *state, const ir_inst *inst, int along)
+{
+    bool gathers = false;
+    for (int axis = 0; axis < inst->access->rank && ir_access_type(inst)->rank; axis++) {
+        const ir_value *position = ir_access_position(inst, axis);
+        trend own = trend_along(position, along, state->ranges);
+        if (own.rises || own.length < FEWEST_RAGGED || inst->access->tile_axis[axis] == along) {
+            return false;
+        }
+        gathers |= position->type.rank > 0;
+    }
+    return gathers;
+}
+
 static void plan_access(const survey *state, ir_inst *inst)
 {
     gpu_plan *plan = state->plan;
@@ -282,6 +297,7 @@ static void plan_access(const survey *state, ir_inst *inst)
     if (ir_element_count(ir_access_type(inst)) > 1) {
         find_vectors(state, inst, found);
     }
+    found->is_lookup = found->vector == 1 && is_lookup(state, inst, found->fastest_axis);
     if (inst->op == IR_ATOMIC) {
         bool has_vectors = plan->options->target->has_vector_atomics &&
                            gpu_target_allows(plan->options->target, 81) && !found->result_used &&

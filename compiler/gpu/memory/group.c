@@ -58,8 +58,8 @@ static void move_up(grouper *state, ir_inst *inst)
 static void close_group(grouper *state)
 {
     bool is_worth = state->first && !state->is_ragged && state->loads >= FEWEST_LOADS &&
-                    state->words <= MOST_WORDS_AHEAD && !gpu_is_in_loop(state->first) && KNOB("FENCE", 1) &&
-                    (KNOB("FENCE", 1) > 1 || !ir_contains(state->plan->kernel->body, IR_DOT));
+                    state->words <= MOST_WORDS_AHEAD && !gpu_is_in_loop(state->first) &&
+                    !ir_contains(state->plan->kernel->body, IR_DOT);
     for (ir_inst *inst = state->first; is_worth && inst != state->last->next; inst = inst->next) {
         if (inst->op == IR_LOAD) {
             inst->note->access->stays = true;
@@ -100,7 +100,7 @@ static void group_region(grouper *state, const ir_region *region)
 {
     // In a loop ptxas does better with loads that merely stay than with groups. One that follows a
     // store is left free to pass that.
-    bool keeps_loads = region->owner && ir_is_loop(region->owner) && KNOB("NC", 1);
+    bool keeps_loads = region->owner && ir_is_loop(region->owner);
     for (ir_inst *inst = region->first, *next = NULL; inst; inst = next) {
         next = inst->next;
         keeps_loads &= inst->op != IR_STORE;

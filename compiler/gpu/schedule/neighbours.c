@@ -27,7 +27,7 @@ void gpu_follow_rows(gpu_plan *plan)
 {
     const ir_region *body = plan->kernel->body;
     // With atomics, a block may wait for those before it, and neighbours may contend.
-    if (ir_contains(body, IR_DOT) || ir_contains(body, IR_ATOMIC) || !KNOB("FOLLOW", 1)) {
+    if (ir_contains(body, IR_DOT) || ir_contains(body, IR_ATOMIC)) {
         return;
     }
     const unsigned *grid_axes = gpu_find_grid_axes(plan->kernel);

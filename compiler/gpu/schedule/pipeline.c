@@ -141,15 +141,6 @@ static gpu_leads choose_for_producer(const pipeliner *state)
             pays |= gpu_is_in_loop(inst) || (fetch->first_dot && gpu_is_wgmma(fetch->first_dot));
         }
     }
-    bool plain = false, tma = true, wg = false;
-    for (int i = 0; i < leads.count; i++) {
-        const gpu_fetch *f = leads.fetches[i];
-        plain |= !f->is_skewed && f->load->note->access->sure_start * f->format.element_bytes < 4;
-        tma &= !gpu_tma_obstacle(plan, f->load);
-        wg |= f->first_dot && gpu_is_wgmma(f->first_dot);
-    }
-    int k = KNOB("NOPROD", 0);
-    if ((k & 1 && plain) || (k & 2 && !wg && !tma) || (k & 4 && !wg) || (k & 8 && !tma && plan->warps <= 4)) pays = false;
     return pays && leaves_room(plan, &leads) ? leads : (gpu_leads){0};
 }
 

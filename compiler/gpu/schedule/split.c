@@ -10,7 +10,7 @@
 #include "compiler/gpu/passes.h"
 
 // What a multiprocessor loads in the time that a cluster takes to start and to meet.
-#define CLUSTER_BYTES (KNOB("MEET", 512) << 10)
+#define CLUSTER_BYTES (512 << 10)
 // The least that is worth a member.
 #define MEMBER_BYTES (128 << 10)
 // The first member reads this much of each of the others.
@@ -124,8 +124,8 @@ static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum
         int64_t least = next * (MEMBER_BYTES + next * sum_bytes);
         least = least > 2 * CLUSTER_BYTES ? least : 2 * CLUSTER_BYTES;
         int fits = step_has_blocks(given, count_places(plan, next, has_dots));
-        int pays = step_and_ordered(given, fits, step_int(given, KNOB("FORCE", 0) ? -9 : next + least / loaded), trips);
-        if (next > gpu_largest_cluster(plan->options->target) || next > KNOB("SPLIT", 8) || !premise_holds(given, pays)) {
+        int pays = step_and_ordered(given, fits, step_int(given, next + least / loaded), trips);
+        if (next > gpu_largest_cluster(plan->options->target) || !premise_holds(given, pays)) {
             break;
         }
         members = next;

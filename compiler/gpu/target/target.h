@@ -35,9 +35,9 @@ typedef struct {
     int f8_cast_ptx;        // the lowest PTX in which it converts to and from f8, or 0
 
     // These are 0 until they are known, and are set in a copy.
-    int driver_ptx;   // the latest that the driver can load
-    int newest_ptx;   // the latest that the compiler's own code may need
-    int most_cluster; // the most blocks in a cluster that the context has room for
+    int driver_ptx;      // the latest that the driver can load
+    int newest_ptx;      // the latest that the compiler's own code may need
+    int most_cluster;    // the most blocks in a cluster that the context has room for
     int multiprocessors; // of the GPU that the launch is for
 } gpu_target;
 

@@ -92,6 +92,7 @@ static const record_type access_record = {.name = "access", FIELDS(
     FIELD(ragged_alignment),
     FIELD(read_only),
     FIELD(result_used),
+    FIELD(is_lookup),
     FIELD(is_ahead),
     FIELD(stays),
     FIELD(rounds),

@@ -18,7 +18,7 @@ typedef struct {
     PyObject *specs;   // for the tuple of arguments
     PyObject *entries; // by key: the kernel, its guards, more arguments, and the result
     PyObject *last;    // the latest key and its entry, or NULL
-    bool merges; // two views of one array have been refused, so each launch looks for such
+    bool merges;       // two views of one array have been refused, so each launch looks for such
 } dispatcher_object;
 
 // One pass over the arguments fills the lists.

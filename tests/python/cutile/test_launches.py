@@ -415,3 +415,16 @@ def test_an_array_that_is_given_twice(target):
         assert x.tolist() == ((order ^ 1) + 10).tolist() and y.tolist() == (order + 10).tolist()
     with pytest.raises(tilec.ArgumentError, match="overlaps"):
         run(target, swap_and_add, x[1:], order, x, grid=2)
+
+
+@everywhere
+def test_a_launch_with_one_array_for_two_parameters_leaves_other_launches_alone(target):
+    @ct.kernel
+    def subtract(a, b, result):
+        ct.store(result, (0,), 3 * ct.load(a, (0,), (8,)) - ct.load(b, (0,), (8,)))
+
+    x, y = np.arange(8, dtype=np.int32), np.ones(8, np.int32)
+    for a, b in [(x, x), (x, y), (y, y), (y, x), (x, x)]:
+        result = np.zeros_like(x)
+        run(target, subtract, a, b, result)
+        assert result.tolist() == (3 * a - b).tolist()

@@ -4,7 +4,9 @@
 #include "compiler/opt/indexing.h"
 
 // Every launch pays for each step of the premises, so they are asked for speed alone up to here.
+// A kernel with dots runs long enough to afford more.
 #define MOST_STEPS 200
+#define MOST_STEPS_WITH_DOTS 600
 // With no more than these, and no loop or gather, the checks cost the GPU less than that.
 #define FEW_ACCESSES 4
 // The fewest iterations for which it pays to load ahead what another loop will find in the cache.
@@ -41,6 +43,13 @@ bool stays_small(rewriter *r, ir_value *value, int least)
     return true;
 }
 
+static bool affords_steps(const premises *given)
+{
+    int count = given->derived.step_count;
+    return count < MOST_STEPS ||
+           (count < MOST_STEPS_WITH_DOTS && ir_contains(given->kernel->body, IR_DOT));
+}
+
 // A file cannot see its launch, and must not refuse its usual entry to a large one for this.
 bool is_found_small(rewriter *r, ir_value *value)
 {
@@ -49,7 +58,7 @@ bool is_found_small(rewriter *r, ir_value *value)
     if (range.min >= -MOST_SMALL && range.max <= MOST_SMALL) {
         return true;
     }
-    return given && given->launch && given->derived.step_count < MOST_STEPS &&
+    return given && given->launch && affords_steps(given) &&
            (stays_small(r, value, 0) || stays_small(r, value, -MOST_SMALL));
 }
 

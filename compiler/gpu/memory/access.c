@@ -96,6 +96,22 @@ static int common_factor(const value_range *range, int most)
     return range->zero_bits >= log2_ceil(most) ? most : 1 << range->zero_bits;
 }
 
+// The most neighbours that are contiguous in memory, however the positions change between them.
+static int find_run(const survey *state, const ir_inst *inst, int unit, int along)
+{
+    int run = CHUNK_BYTES / dtype_bytes(ir_access_type(inst)->element);
+    for (int axis = 0; axis < inst->access->rank; axis++) {
+        const ir_value *position = ir_access_position(inst, axis);
+        bool has_tile_axis = inst->access->tile_axis[axis] == along;
+        if (has_tile_axis && axis != unit) {
+            return 1;
+        }
+        run = axis == unit && !has_tile_axis ? run_consecutive(position, along, state->ranges, run)
+                                             : run_equal(position, along, state->ranges, run);
+    }
+    return run;
+}
+
 // About how many neighbours along an axis of the tile lie close together along one of the array.
 static int count_close(const survey *state, const ir_inst *inst, int array_axis, int along)
 {
@@ -110,15 +126,18 @@ static int count_close(const survey *state, const ir_inst *inst, int array_axis,
     return length;
 }
 
-// Of the tile's axes along which the indices vary. The last wins a tie.
+// Of the tile's axes along which the indices vary. Vectors count first, and the last wins a tie.
 static int find_closest_axis(const survey *state, const ir_inst *inst, int array_axis,
                              unsigned varies)
 {
-    int best = log2_ceil((int64_t)varies + 1) - 1;
-    for (int along = best - 1; along >= 0; along--) {
-        if (varies >> along & 1 && count_close(state, inst, array_axis, along) >
-                                       count_close(state, inst, array_axis, best)) {
+    int best = 0;
+    int most = 0;
+    for (int along = 0; varies >> along; along++) {
+        int score = find_run(state, inst, array_axis, along) * LINE_BYTES +
+                    count_close(state, inst, array_axis, along);
+        if (varies >> along & 1 && score >= most) {
             best = along;
+            most = score;
         }
     }
     return best;
@@ -140,22 +159,6 @@ static int find_fastest_axis(const survey *state, const ir_inst *inst, const arr
         }
     }
     return type->rank ? type->rank - 1 : 0;
-}
-
-// The most neighbours that are contiguous in memory, however the positions change between them.
-static int find_run(const survey *state, const ir_inst *inst, int unit, int along)
-{
-    int run = CHUNK_BYTES / dtype_bytes(ir_access_type(inst)->element);
-    for (int axis = 0; axis < inst->access->rank; axis++) {
-        const ir_value *position = ir_access_position(inst, axis);
-        bool has_tile_axis = inst->access->tile_axis[axis] == along;
-        if (has_tile_axis && axis != unit) {
-            return 1;
-        }
-        run = axis == unit && !has_tile_axis ? run_consecutive(position, along, state->ranges, run)
-                                             : run_equal(position, along, state->ranges, run);
-    }
-    return run;
 }
 
 static const char *vector_obstacle(const survey *state, const ir_inst *inst,

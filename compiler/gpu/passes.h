@@ -21,6 +21,7 @@ void gpu_relax_atomics(gpu_plan *plan);
 void gpu_swap_operands(gpu_plan *plan);
 void gpu_shorten_steps(gpu_plan *plan);
 void gpu_prepare_dots(gpu_plan *plan);
+void gpu_settle_choices(gpu_plan *plan);
 // A pass that gives false has set the plan's `refusal`.
 bool gpu_choose_warps(gpu_plan *plan);
 void gpu_split_picks(gpu_plan *plan);
@@ -46,6 +47,7 @@ void gpu_group_loads(gpu_plan *plan);
 void gpu_make_indices_late(gpu_plan *plan);
 void gpu_scale_strips(gpu_plan *plan);
 void gpu_join_siblings(gpu_plan *plan);
+void gpu_evict_buffers(gpu_plan *plan);
 void gpu_delay_dots(gpu_plan *plan);
 void gpu_place_waits(gpu_plan *plan);
 void gpu_repeat_clusters(gpu_plan *plan);
@@ -61,9 +63,7 @@ void gpu_admit_later(gpu_plan *plan);
 void gpu_walk_grid(gpu_plan *plan);
 void gpu_await_earlier(gpu_plan *plan);
 
-// plan.c. Plans a copy of the kernel. With no plan to be had, it gives one with a `refusal`.
-gpu_plan *gpu_plan_with(const ir_kernel *kernel, const backend_options *options,
-                        gpu_choices choices);
+// plan.c
 void gpu_report_refusal(compilation *context, const gpu_refusal *refusal);
 
 // shortfalls.c. Tells `--stats` of a choice that fell short. The words say what was lost, then why
@@ -89,6 +89,16 @@ gpu_dot *gpu_dot_to_change(arena *memory, ir_inst *dot);
 int gpu_dot_k_axis(const ir_inst *dot, int operand);
 // Whether its instruction can read the operand from a buffer in this format.
 bool gpu_dot_reads_format(const ir_inst *dot, int operand, const shared_format *format);
+
+// least.c
+// The smallest format from which the dot can read the operand.
+shared_format gpu_least_format(const ir_inst *dot, int operand);
+// The layout in which it can take its left operand from registers, or NULL if there is none.
+const layout *gpu_left_fragments(arena *memory, const ir_inst *dot);
+// The shared memory outside rings that an instruction cannot do without, if `ringed` had rings.
+struct gpu_fetch;
+int gpu_least_bytes(const gpu_plan *plan, const ir_inst *inst, struct gpu_fetch *const *ringed,
+                    int count);
 
 // access.c. A set of arrays has one bit for each group of parameters that may overlap.
 typedef uint64_t array_set;
@@ -138,6 +148,8 @@ gpu_ring *gpu_ring_new(gpu_plan *plan, bool in_loop);
 ir_inst *gpu_build_ring_op(ir_builder *builder, ir_op op, gpu_ring *ring);
 // Gives the fetch a place in each slot of the wait's ring, and returns the wait's result for it.
 ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait);
+// Does to a spare ring what that would do to a producer's. In doubt, the copies count as plain.
+void gpu_sketch_ring(const gpu_plan *plan, const gpu_fetch *fetch, gpu_ring *ring);
 // Turns a copy of the load into the fill of `buffer`, and the load itself into a read of it.
 void gpu_become_fill(ir_inst *load, const ir_value *buffer);
 void gpu_become_read(ir_inst *load, ir_value *buffer);

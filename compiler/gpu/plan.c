@@ -1,4 +1,4 @@
-// Makes one plan, from one set of choices.
+// Makes a kernel's plan.
 #include "compiler/gpu/passes.h"
 
 static int count_arrays(const kernel_signature *signature)
@@ -10,14 +10,25 @@ static int count_arrays(const kernel_signature *signature)
     return count;
 }
 
-static gpu_plan *plan_new(const ir_kernel *kernel, const backend_options *options,
-                          gpu_choices choices)
+static gpu_choices all_choices(const ir_kernel *kernel, const backend_options *options)
+{
+    const gpu_target *target = options->target;
+    bool rings = !options->for_size;
+    return (gpu_choices){.warps = kernel->warps_hint,
+                         .stages = kernel->stages_hint,
+                         .staging = true,
+                         .rings = rings,
+                         .roles = rings && target->has_tma && target->has_transactions,
+                         .padding = true};
+}
+
+static gpu_plan *plan_new(const ir_kernel *kernel, const backend_options *options)
 {
     arena *memory = &kernel->context->memory;
     const kernel_signature *signature = kernel->signature;
     gpu_plan *plan = ARENA_NEW(memory, gpu_plan, 1);
     *plan = (gpu_plan){
-        .memory = memory, .options = options, .choices = choices, .grid_axes = {0, 1, 2}};
+        .memory = memory, .options = options, .choices = all_choices(kernel, options), .grid_axes = {0, 1, 2}};
     plan->kernel = ir_kernel_clone(kernel);
     plan->entry.symbol = options->symbol;
     plan->entry.facts.arrays = ARENA_NEW(memory, array_facts, signature->param_count);
@@ -31,11 +42,19 @@ static gpu_plan *plan_new(const ir_kernel *kernel, const backend_options *option
     return plan;
 }
 
-gpu_plan *gpu_plan_with(const ir_kernel *kernel, const backend_options *options,
-                        gpu_choices choices)
+gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *options)
 {
-    gpu_plan *plan = plan_new(kernel, options, choices);
+    int errors = kernel->context->error_count;
+    gpu_plan *plan = plan_new(kernel, options);
     gpu_run_passes(plan);
+    if (kernel->context->error_count > errors) {
+        return NULL;
+    }
+    if (plan->refusal.message) {
+        gpu_report_refusal(kernel->context, &plan->refusal);
+        return NULL;
+    }
+    gpu_find_shortfalls(plan);
     return plan;
 }
 

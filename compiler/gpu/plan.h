@@ -62,6 +62,10 @@
 // Of a ring in a loop. A dot that stays in flight holds two slots, so loading ahead takes a third.
 #define ENOUGH_STAGES 3
 #define MOST_STAGES 8
+// The least shared memory through which a tile of any size can move between threads.
+#define LEAST_WINDOW 512
+// At which every swizzle starts afresh.
+#define SWIZZLE_ALIGNMENT 1024
 // Each warp stages a TMA store through two pieces of this many rows.
 #define STAGED_ROWS 16
 #define STAGED_PIECE_BYTES (STAGED_ROWS * 128)
@@ -76,7 +80,10 @@ typedef struct {
     // Its rows arrive as whole chunks, and so begin some way into their places, until the readers
     // move them. After the tile come one more chunk for each row, then that distance as a u32.
     bool skewed;
-    int last_use; // a position among the kernel's instructions, for the allocator
+    // If not 0, it is a window, through which its tile goes in this many parts of `bytes`. Its one
+    // reader follows its writer, and does both their work.
+    int rounds;
+    int tenant; // its number, for memory/tenants.c
 } gpu_buffer;
 
 // Slots of buffers that are filled ahead of their use.
@@ -170,19 +177,18 @@ typedef enum {
     ORDER_PAIRS  // for blocks of unequal length: the first along axis 0 with the last
 } block_order;
 
-// What a plan may use. choices.c sets it from the target and the hints. The passes obey it, and
-// within it spend what there is room for.
+// What a plan may use. It follows from the target and the hints, less what choices.c finds cannot
+// work. The passes obey it, and within it spend what there is room for.
 typedef struct {
     int warps;    // wanted, or 0 to go by the tiles
     int stages;   // the most for a loop's ring, or 0 to go by shared memory
-    bool cluster; // blocks may share a load, or a large tile and copies of every buffer
     bool staging; // shared memory may be spent on speed alone, as to coalesce a store
     bool rings;   // loads may run ahead of their use
     bool roles;   // a producer may do those loads
     bool padding; // a dot's operands may be padded and swizzled, as tensor cores need
 } gpu_choices;
 
-// Why there is no plan with some choices. It is reported only if there is none with any others.
+// Why there is no plan.
 typedef struct {
     source_span span;
     const char *message; // NULL if there is no refusal
@@ -217,6 +223,7 @@ typedef struct {
     gpu_ring **rings;
     int ring_count;
     gpu_buffer *staging; // for TMA stores, or NULL
+    bool waits_at_once;  // for each wgmma, as shared memory cannot keep its operands any longer
     block_order order;
     int grid_axes[3]; // fastest first; the order takes these for its axes 0, 1 and 2
     int band_aspect;  // what a column of the grid loads, in sixteenths of what a row does
@@ -266,6 +273,9 @@ int gpu_member_bytes(const ir_inst *meeting, int count, int threads);
 // The thread blocks of each cluster that is launched.
 int gpu_launched_cluster(const gpu_plan *plan);
 
+// The scratch of any instruction, which is 0 for most.
+int gpu_scratch_bytes(const gpu_plan *plan, const ir_inst *inst);
+
 // The scratch of a TOP: a list of positions, one of values, and a counter.
 typedef struct {
     int lanes, parts, groups;   // a group is this many lanes, or one of this many parts of a thread
@@ -273,6 +283,6 @@ typedef struct {
     int values, counter, bytes; // two offsets, and the end
 } gpu_top_lists;
 
-gpu_top_lists gpu_top_lists_of(const ir_inst *inst);
+gpu_top_lists gpu_top_lists_of(const ir_inst *inst, int threads);
 
 #endif

@@ -62,6 +62,11 @@ int gpu_shared_for_streams(const gpu_plan *plan);
 // loops, unless the hint is 1.
 bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope,
                             struct gpu_fetch *const *fetches, int count, int stages);
+// Whether a producer's rings for these loads fit, if they take this many bytes in all.
+bool gpu_has_room_for_roles(const gpu_plan *plan, struct gpu_fetch *const *fetches, int count,
+                            int bytes);
+// Whether a load that has no ring can fill a buffer of its own.
+bool gpu_has_room_to_fill(const gpu_plan *plan, const struct gpu_fetch *fetch);
 // Whether this many more bytes fit while a region runs, with a second stage for the rings of loops.
 bool gpu_has_room_for(const gpu_plan *plan, const ir_region *region, int bytes);
 // Whether a tile should be copied whole to shared memory, if just a few elements are wanted of it.
@@ -69,5 +74,8 @@ bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile);
 // Whether an access may pass through a buffer of this size, only to go faster. It `lasts` for the
 // whole kernel, or takes turns with others. If not, this records the shortfall.
 bool gpu_can_stage(gpu_plan *plan, const ir_inst *access, int bytes, bool lasts);
+// Sets the refusal if some instruction would not fit even by itself.
+void gpu_check_least_room(gpu_plan *plan);
+void gpu_refuse_for_room(gpu_plan *plan, source_span span, int bytes);
 
 #endif

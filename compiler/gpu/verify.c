@@ -244,11 +244,36 @@ static bool is_allocated(const gpu_plan *plan, const gpu_buffer *buffer)
            lies_within(&ring->storage, plan->entry.shared_bytes);
 }
 
+// Whether a window is read into registers, just after it is written from them.
+static bool takes_rounds(const ir_inst *reader, const ir_value *seen)
+{
+    const ir_inst *writer = ir_match(seen, IR_VIEW) ? seen->inst->operands[0]->inst : seen->inst;
+    const ir_inst *before = reader->previous;
+    while (before && (before->op == IR_VIEW || before->op == IR_BARRIER)) {
+        before = before->previous;
+    }
+    return (reader->op == IR_FROM_SHARED || reader->op == IR_TAKE) && before == writer &&
+           (writer->op == IR_TO_SHARED || writer->op == IR_CAT || writer->op == IR_SLICE);
+}
+
+static const char *check_windows(const ir_inst *inst)
+{
+    for (int i = 0; i < inst->operand_count && inst->op != IR_VIEW; i++) {
+        const gpu_buffer *buffer = gpu_buffer_of(inst->operands[i]);
+        if (buffer && buffer->rounds &&
+            (!takes_rounds(inst, inst->operands[i]) || buffer->bytes % CHUNK_BYTES ||
+             buffer->rounds * buffer->bytes < inst->operands[i]->place->format->bytes)) {
+            return "a window must move all its tile, from its writer to the next instruction";
+        }
+    }
+    return NULL;
+}
+
 const char *gpu_rule_offsets(const gpu_plan *plan, const ir_inst *inst)
 {
     bool holds = !inst->note || is_allocated(plan, inst->note->scratch);
     for (int i = 0; i < inst->result_count; i++) {
         holds &= is_allocated(plan, gpu_buffer_of(inst->results[i]));
     }
-    return unless(holds, "a buffer is misaligned, or lies outside its slot or shared memory");
+    return holds ? check_windows(inst) : "a buffer is misaligned, or lies outside its slot or shared memory";
 }

@@ -50,6 +50,7 @@ typedef struct {
     LLVMValueRef warp_start; // the number of its warp's first thread, which ptxas knows is uniform
     LLVMValueRef is_leader;  // true for the one thread that starts TMA loads
     const layout *scalar_layout;
+    const gpu_buffer *window;         // whose rounds are being emitted, or NULL
     struct wgmma_group *in_flight;    // newest first
     struct ragged_access *unfinished; // loads whose results nothing has needed yet
 } emitter;
@@ -236,6 +237,7 @@ typedef struct {
     bool by_matrices;
     matrix_move matrices;
     LLVMValueRef *registers; // those read so far
+    const LLVMValueRef *earlier; // what a window's earlier rounds have read, or NULL
 } shared_site;
 
 typedef enum {
@@ -249,18 +251,19 @@ shared_site emit_shared_site(emitter *e, LLVMValueRef base, const shared_format 
 address emit_shared_address(emitter *e, const shared_site *site, const coordinates *part);
 LLVMValueRef emit_shared_address_at(emitter *e, LLVMValueRef base, const shared_format *format,
                                     const LLVMValueRef *at);
+// The guard, and that the address is within the window, if there is one.
+LLVMValueRef emit_in_window(emitter *e, LLVMValueRef guard, address at);
 // Reads a register, with its neighbours, when it is first asked for.
 LLVMValueRef emit_shared_read(emitter *e, const shared_site *site, const coordinates *part);
 void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *registers);
 
 // emit_buffer.c
 LLVMValueRef emit_buffer_address(emitter *e, const gpu_buffer *buffer);
+// Of a TO_SHARED, or of a CAT or a SLICE whose result is a buffer.
 void emit_to_shared(emitter *e, const ir_inst *inst);
+// Of a FROM_SHARED or a TAKE.
 void emit_from_shared(emitter *e, const ir_inst *inst);
 void emit_fill_in_place(emitter *e, const ir_inst *inst);
-void emit_take_from_shared(emitter *e, const ir_inst *inst);
-void emit_slice_to_shared(emitter *e, const ir_inst *inst);
-void emit_cat_to_shared(emitter *e, const ir_inst *inst);
 
 // emit_address.c: a thread's position in an access of an array.
 typedef struct {

@@ -15,7 +15,7 @@ static void write_tile(emitter *e, const ir_value *tile, LLVMValueRef base,
 }
 
 // Zeroes what a dot reads beyond the tile along one axis, and within it along the earlier ones.
-static void zero_margin(emitter *e, const ir_value *buffer, int padded_axis)
+static void zero_margin(emitter *e, const ir_value *buffer, LLVMValueRef base, int padded_axis)
 {
     const shared_format *format = buffer->place->format;
     int extents[TILE_MAX_RANK];
@@ -36,28 +36,10 @@ static void zero_margin(emitter *e, const ir_value *buffer, int padded_axis)
         at[axis] = emit_plus(e, at[axis], axis == padded_axis ? format->shape[axis] : 0);
         rest = LLVMBuildUDiv(e->builder, rest, emit_i32(e, extents[axis]), "");
     }
-    address target = {emit_shared_address_at(e, emit_scalar_of(e, buffer), format, at), 0};
+    address target = {emit_shared_address_at(e, base, format, at), 0};
     LLVMValueRef zero = llvm_constant(e->unit, buffer->type.element, 0);
-    emit_write_shared(e, emit_true(e), target, buffer->type.element, &zero, 1);
+    emit_write_shared(e, emit_in_window(e, emit_true(e), target), target, buffer->type.element, &zero, 1);
     emit_end_loop(e, &loop, emit_i32(e, e->plan->space.count), NULL);
-}
-
-void emit_to_shared(emitter *e, const ir_inst *inst)
-{
-    const ir_value *buffer = inst->results[0];
-    LLVMValueRef base = emit_buffer_address(e, buffer->place->buffer);
-    if (inst->operand_count == 2) {
-        LLVMValueRef second = emit_plus(e, base, buffer->place->buffer->bytes / 2);
-        base = emit_select(e, emit_scalar_of(e, inst->operands[1]), second, base);
-    }
-    *emit_define(e, buffer) = base;
-    write_tile(e, inst->operands[0], base, buffer->place->format);
-    for (int axis = 0; axis < buffer->type.rank; axis++) {
-        zero_margin(e, buffer, axis);
-    }
-    if (buffer->place->buffer->read_by_wgmma) {
-        emit_proxy_fence(e);
-    }
 }
 
 // The fill of a buffer that comes just before or after this one, with only scalars between.
@@ -102,11 +84,9 @@ void emit_fill_in_place(emitter *e, const ir_inst *inst)
     }
 }
 
-void emit_cat_to_shared(emitter *e, const ir_inst *inst)
+static void write_cat(emitter *e, const ir_inst *inst, LLVMValueRef base)
 {
     const gpu_place *place = inst->results[0]->place;
-    LLVMValueRef base = emit_buffer_address(e, place->buffer);
-    *emit_define(e, inst->results[0]) = base;
     int start = 0;
     for (int i = 0; i < inst->operand_count; i++) {
         int extent = inst->operands[i]->type.shape[inst->index];
@@ -117,7 +97,7 @@ void emit_cat_to_shared(emitter *e, const ir_inst *inst)
 }
 
 // Of a slice of extent 1. Only the threads that hold it write.
-void emit_slice_to_shared(emitter *e, const ir_inst *inst)
+static void write_slice(emitter *e, const ir_inst *inst, LLVMValueRef base)
 {
     const gpu_place *place = inst->results[0]->place;
     const layout *whole = emit_layout_of(e, inst->operands[0]);
@@ -134,8 +114,6 @@ void emit_slice_to_shared(emitter *e, const ir_inst *inst)
             holder |= (inst->start >> whole->threads[i].bit & 1) << i;
         }
     }
-    LLVMValueRef base = emit_buffer_address(e, place->buffer);
-    *emit_define(e, inst->results[0]) = base;
     // Of the threads that seem to hold copies the first writes, so the holder poses as that.
     thread_site where = emit_thread_site(e, in, emit_xor(e, e->thread, emit_i32(e, holder)));
     shared_site site = emit_shared_site(e, base, place->format, inst->results[0]->type.element,
@@ -143,27 +121,57 @@ void emit_slice_to_shared(emitter *e, const ir_inst *inst)
     emit_shared_write(e, &site, registers);
 }
 
-void emit_from_shared(emitter *e, const ir_inst *inst)
+static void write_buffer(emitter *e, const ir_inst *inst, LLVMValueRef base)
+{
+    const ir_value *buffer = inst->results[0];
+    if (inst->op != IR_TO_SHARED) {
+        (inst->op == IR_CAT ? write_cat : write_slice)(e, inst, base);
+        return;
+    }
+    write_tile(e, inst->operands[0], base, buffer->place->format);
+    for (int axis = 0; axis < buffer->type.rank; axis++) {
+        zero_margin(e, buffer, base, axis);
+    }
+}
+
+void emit_to_shared(emitter *e, const ir_inst *inst)
+{
+    const gpu_buffer *buffer = inst->results[0]->place->buffer;
+    LLVMValueRef base = emit_buffer_address(e, buffer);
+    if (inst->op == IR_TO_SHARED && inst->operand_count == 2) {
+        LLVMValueRef second = emit_plus(e, base, buffer->bytes / 2);
+        base = emit_select(e, emit_scalar_of(e, inst->operands[1]), second, base);
+    }
+    *emit_define(e, inst->results[0]) = base;
+    if (!buffer->rounds) {
+        write_buffer(e, inst, base);
+    }
+    if (buffer->read_by_wgmma) {
+        emit_proxy_fence(e);
+    }
+}
+
+// The registers of what is not read keep their values.
+static void read_tile(emitter *e, const ir_inst *inst, LLVMValueRef base, LLVMValueRef *registers)
 {
     const ir_value *buffer = inst->operands[0];
     const layout *in = emit_layout_of(e, inst->results[0]);
     thread_site where = emit_thread_site(e, in, e->thread);
-    shared_site site = emit_shared_site(e, emit_scalar_of(e, buffer), buffer->place->format,
-                                        buffer->type.element, &where, SHARED_READ);
-    LLVMValueRef *registers = emit_define(e, inst->results[0]);
+    shared_site site =
+        emit_shared_site(e, base, buffer->place->format, buffer->type.element, &where, SHARED_READ);
+    site.earlier = registers;
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
         registers[i] = emit_shared_read(e, &site, &part);
     }
 }
 
-void emit_take_from_shared(emitter *e, const ir_inst *inst)
+static void read_taken(emitter *e, const ir_inst *inst, LLVMValueRef base, LLVMValueRef *registers)
 {
     const ir_value *buffer = inst->operands[0];
     const shared_format *format = buffer->place->format;
     const layout *in = emit_layout_of(e, inst->results[0]);
     thread_site where = emit_thread_site(e, in, e->thread);
-    LLVMValueRef *registers = emit_define(e, inst->results[0]);
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
         LLVMValueRef index = emit_register_at(e, inst->operands[1], &part);
@@ -174,8 +182,46 @@ void emit_take_from_shared(emitter *e, const ir_inst *inst)
             at[axis] = axis == inst->index ? LLVMBuildTruncOrBitCast(e->builder, index, e->i32, "")
                                            : emit_plus(e, where.at[axis], part.at[axis]);
         }
-        address source = {emit_shared_address_at(e, emit_scalar_of(e, buffer), format, at), 0};
+        address source = {emit_shared_address_at(e, base, format, at), 0};
+        emit_read(e, "ld.shared", emit_in_window(e, guard, source), source, buffer->type.element,
+                  &registers[i], 1);
+    }
+}
+
+static void read_buffer(emitter *e, const ir_inst *inst, LLVMValueRef base, LLVMValueRef *registers)
+{
+    (inst->op == IR_TAKE ? read_taken : read_tile)(e, inst, base, registers);
+}
+
+// In each round the tile seems to begin one window earlier, and only what then falls within the
+// window is written and read. No vector lies across an end of it, as both are aligned.
+static void move_in_rounds(emitter *e, const ir_inst *reader, LLVMValueRef *registers, int count)
+{
+    const ir_inst *writer = reader->operands[0]->inst;
+    writer = writer->op == IR_VIEW ? writer->operands[0]->inst : writer;
+    const gpu_buffer *window = e->window = writer->results[0]->place->buffer;
+    counted_loop loop =
+        emit_loop(e, emit_i32(e, 0), emit_i32(e, window->rounds * window->bytes), registers, count);
+    LLVMValueRef base = emit_sub(e, emit_buffer_address(e, window), loop.counter);
+    write_buffer(e, writer, base);
+    emit_barrier(e);
+    read_buffer(e, reader, base, registers);
+    emit_barrier(e);
+    emit_end_loop(e, &loop, emit_i32(e, window->bytes), registers);
+    e->window = NULL;
+}
+
+void emit_from_shared(emitter *e, const ir_inst *inst)
+{
+    const ir_value *buffer = inst->operands[0];
+    int count = emit_layout_of(e, inst->results[0])->register_count;
+    LLVMValueRef *registers = emit_define(e, inst->results[0]);
+    for (int i = 0; i < count; i++) {
         registers[i] = llvm_constant(e->unit, buffer->type.element, 0);
-        emit_read(e, "ld.shared", guard, source, buffer->type.element, &registers[i], 1);
+    }
+    if (buffer->place->buffer->rounds) {
+        move_in_rounds(e, inst, registers, count);
+    } else {
+        read_buffer(e, inst, emit_scalar_of(e, buffer), registers);
     }
 }

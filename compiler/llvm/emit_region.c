@@ -235,14 +235,9 @@ static void emit_leaf(emitter *e, const ir_inst *inst)
     }
 }
 
-static void emit_cat(emitter *e, const ir_inst *inst)
+static void emit_cat_or_slice(emitter *e, const ir_inst *inst)
 {
-    (inst->results[0]->place->buffer ? emit_cat_to_shared : emit_shape)(e, inst);
-}
-
-static void emit_slice(emitter *e, const ir_inst *inst)
-{
-    (inst->results[0]->place->buffer ? emit_slice_to_shared : emit_shape)(e, inst);
+    (inst->results[0]->place->buffer ? emit_to_shared : emit_shape)(e, inst);
 }
 
 static void emit_any_write(emitter *e, const ir_inst *inst)
@@ -292,9 +287,9 @@ static void (*const emitters[GPU_OP_COUNT])(emitter *, const ir_inst *) = {
     [IR_BROADCAST] = emit_shape,
     [IR_RESHAPE] = emit_shape,
     [IR_PERMUTE] = emit_shape,
-    [IR_SLICE] = emit_slice,
-    [IR_CAT] = emit_cat,
-    [IR_TAKE] = emit_take_from_shared,
+    [IR_SLICE] = emit_cat_or_slice,
+    [IR_CAT] = emit_cat_or_slice,
+    [IR_TAKE] = emit_from_shared,
     [IR_REDUCE] = emit_reduce,
     [IR_SCAN] = emit_scan,
     [IR_TOP] = emit_top,

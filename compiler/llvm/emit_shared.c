@@ -113,7 +113,7 @@ shared_site emit_shared_site(emitter *e, LLVMValueRef base, const shared_format 
     shared_site site = {.format = format, .type = type, .where = *where};
     site.vector = shared_vector(format, in, &site.vector_axis);
     site.by_matrices =
-        can_move_matrices(e, &site, use) && find_matrix_move(format, in, &site.matrices);
+        !e->window && can_move_matrices(e, &site, use) && find_matrix_move(format, in, &site.matrices);
     site.registers = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
     tile_bit threads[MAX_THREAD_BITS];
     memcpy(threads, in->threads, sizeof threads);
@@ -147,6 +147,16 @@ LLVMValueRef emit_shared_address_at(emitter *e, LLVMValueRef base, const shared_
         map_bits(e, format, at[axis], bits, count, &added, &xored);
     }
     return emit_add(e, added, xored);
+}
+
+LLVMValueRef emit_in_window(emitter *e, LLVMValueRef guard, address at)
+{
+    if (!e->window) {
+        return guard;
+    }
+    LLVMValueRef within =
+        emit_sub(e, emit_plus(e, at.base, at.offset), emit_buffer_address(e, e->window));
+    return emit_and(e, guard, emit_compare(e, LLVMIntULT, within, e->window->bytes));
 }
 
 // The registers that one instruction moves together with the one at `part`, which becomes the
@@ -192,10 +202,10 @@ LLVMValueRef emit_shared_read(emitter *e, const shared_site *site, const coordin
         emit_unpack(e, site->type, &packed, elements, count);
     } else {
         for (int i = 0; i < count; i++) {
-            elements[i] = llvm_constant(e->unit, site->type, 0);
+            elements[i] = site->earlier ? site->earlier[registers[i]] : llvm_constant(e->unit, site->type, 0);
         }
         LLVMValueRef guard = emit_is_within(e, &site->where, &first, site->format->filled);
-        emit_read(e, "ld.shared", guard, at, site->type, elements, count);
+        emit_read(e, "ld.shared", emit_in_window(e, guard, at), at, site->type, elements, count);
     }
     for (int i = 0; i < count; i++) {
         site->registers[registers[i]] = elements[i];
@@ -227,7 +237,7 @@ void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *
                      (int)at.offset, packed.values, packed.count);
         } else {
             LLVMValueRef within = emit_is_within(e, &site->where, &first, site->format->shape);
-            emit_write_shared(e, emit_and(e, is_owner, within), at, site->type, elements, count);
+            emit_write_shared(e, emit_in_window(e, emit_and(e, is_owner, within), at), at, site->type, elements, count);
         }
     }
 }

@@ -313,7 +313,7 @@ void emit_top(emitter *e, const ir_inst *inst)
     selector state = {.e = e,
                       .type = inst->operands[0]->type.element,
                       .k = inst->results[0]->type.shape[0],
-                      .lists = gpu_top_lists_of(inst),
+                      .lists = gpu_top_lists_of(inst, e->plan->space.count),
                       .scratch = emit_buffer_address(e, inst->note->scratch),
                       .where = emit_thread_site(e, in, e->thread),
                       .is_owner = emit_is_first(e, in->copy_mask),

@@ -80,6 +80,7 @@ class Builder(random.Random):
         self.advance = ""  # what the innermost loop must do before a `continue`
         self.interruptions = self.choice([0, 0.1, 0.2, 0.4])  # their chance in a loop of dots
         self.pipelined = False  # dots keep to the types and sizes that are fed through rings
+        self.crowded = False  # their operands take much of shared memory, or more
         self.oddness = 1  # scales the chance of what takes a loop of dots off its usual path
 
     def program(self):

@@ -29,6 +29,9 @@ def operand_types(b):
 
 def dot_extents(b, dtype):
     """M, N and K: mostly what tensor cores take, and small where they will not be used."""
+    if b.crowded:
+        depth = b.choice([64, 96, 128, 128, 192, 256]) // {"f64": 4, "f32": 2}.get(dtype, 1)
+        return b.choice([40, 64, 64, 128, 128, 192]), b.choice([24, 64, 64, 128]), depth
     if b.pipelined:
         return b.choice([64, 64, 128]), b.choice([32, 64, 64]), b.choice([32, 32, 64])
     if b.chance(0.25):

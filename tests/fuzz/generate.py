@@ -1,6 +1,6 @@
 """From a seed to a program."""
 
-from . import alignment, control, dots, elementwise, flat, memory, streams, sums, tiles
+from . import alignment, control, crowding, dots, elementwise, flat, memory, streams, sums, tiles
 from .builder import Builder
 from .hiding import hide_arrays
 from .outputs import observe_unused
@@ -35,6 +35,8 @@ def write_body(b, seed):
         streams.stream(b)
     elif seed % 50 == 11:
         sums.program(b)
+    elif seed % 50 == 41:
+        crowding.program(b)
     elif seed % 10 == 8:
         flat.program(b)
     else:

@@ -106,10 +106,12 @@ static bool picks_few(const ir_inst *inst)
                                : count > 1 && ir_element_count(result) <= MOST_PICKS;
 }
 
+// A kernel that is within an eighth of being too long moves the whole tile instead, in rounds.
 void gpu_split_picks(gpu_plan *plan)
 {
     IR_WALK (inst, plan->kernel->body) {
-        if (picks_few(inst) && !gpu_can_copy_whole(plan, &inst->operands[0]->type)) {
+        if (picks_few(inst) && !gpu_can_copy_whole(plan, &inst->operands[0]->type) &&
+ !gpu_is_too_long(plan->kernel, plan->space.count / 8 * 7)) {
             split_into_picks(plan->kernel, inst);
         }
     }

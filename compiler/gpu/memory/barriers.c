@@ -4,9 +4,8 @@
 //
 // It walks the kernel with the footprint of all that has been touched since the last barrier. An
 // instruction that writes any of that, or reads what was written, gets a barrier before it.
-#include "compiler/gpu/passes.h"
+#include "compiler/gpu/memory/tenants.h"
 
-#define GRANULE 128
 #define SHARED_WORDS 32 // of 64 granules: 256 KiB
 
 typedef struct {

@@ -272,6 +272,25 @@ bool gpu_takes_only_tma(const gpu_plan *plan, const gpu_fetch *fetch)
     return suits_tma(plan, fetch) && !fetch->load->access->sliced;
 }
 
+void gpu_sketch_ring(const gpu_plan *plan, const gpu_fetch *fetch, gpu_ring *ring)
+{
+    const shared_format *format = &fetch->format;
+    const gpu_access *access = fetch->load->note->access;
+    bool only_tma = gpu_takes_only_tma(plan, fetch);
+    ring->tma_bytes += only_tma ? format->bytes : 0;
+    ring->has_tma |= suits_tma(plan, fetch);
+    ring->has_async_copies |= !only_tma;
+    ring->has_plain_copies |=
+        !only_tma && (fetch->is_skewed || access->rounds || format->bytes < SWIZZLE_ALIGNMENT ||
+                      access->sure_start * format->element_bytes < 4);
+    int alignment = ring->storage.alignment;
+    alignment = ring->storage.alignment =
+        8 * format->swizzle > alignment ? 8 * format->swizzle : alignment;
+    ring->slot_bytes = round_up(round_up(ring->slot_bytes, alignment) +
+                                    (only_tma ? format->bytes : gpu_fetch_bytes(fetch)),
+                                alignment);
+}
+
 ir_value *gpu_join_ring(gpu_plan *plan, const gpu_fetch *fetch, ir_inst *wait)
 {
     gpu_ring *ring = wait->note->ring;
@@ -349,7 +368,7 @@ static void fill_in_place(gpu_plan *plan, gpu_fetch **fetches, int value_count)
     IR_WALK (inst, plan->kernel->body) {
         int id = inst->op == IR_LOAD ? inst->results[0]->id : value_count;
         const gpu_fetch *fetch = id < value_count ? fetches[id] : NULL;
-        if (!fetch || !fetch->first_dot || fetch->needs_rewriting) {
+        if (!fetch || !fetch->first_dot || fetch->needs_rewriting || !gpu_has_room_to_fill(plan, fetch)) {
             continue;
         }
         ir_builder builder = ir_builder_before(plan->kernel, inst);

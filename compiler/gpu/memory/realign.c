@@ -166,7 +166,7 @@ static bool is_worthwhile(const realigner *state)
 void gpu_realign_loads(gpu_plan *plan)
 {
     ir_kernel *kernel = plan->kernel;
-    if (!plan->choices.staging || ir_contains(kernel->body, IR_DOT)) {
+    if (ir_contains(kernel->body, IR_DOT)) {
         return;
     }
     realigner state = {.plan = plan,

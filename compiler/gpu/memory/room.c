@@ -1,9 +1,9 @@
 // Whether shared memory has room for what a pass would like to spend on speed.
 //
-// The answers come from the plan as it stands: its rings, its staging, and the most that a dot or
-// an exchange between threads needs besides. Before there are layouts no exchange is known, so the
-// answers err towards yes. choices.c deals with a plan that then overflows.
-#include "compiler/gpu/passes.h"
+// The answers come from the plan as it stands: its rings, its staging, and what its instructions
+// need besides. They are a promise only of the least that each can do with (least.c). evict.c and
+// rounds.c bring the buffers down to that, should layouts make them more than is foreseen here.
+#include "compiler/gpu/memory/tenants.h"
 
 // Loads that are about to get rings.
 typedef struct {
@@ -23,7 +23,7 @@ static int greater(int a, int b)
 
 static int room_of(const gpu_plan *plan)
 {
-    return plan->options->target->shared_bytes - (plan->staging ? plan->staging->bytes : 0);
+    return gpu_target_own_shared(plan->options->target) - (plan->staging ? plan->staging->bytes : 0);
 }
 
 static const ir_value *operand_tile(const ir_inst *dot, int side)
@@ -87,10 +87,28 @@ static int passing_bytes(const gpu_plan *plan, const ir_region *scope, proposal 
     return greater(most, kept_bytes + most_own);
 }
 
+// The most that any one instruction within `scope` must have. A `take` could do with less, but
+// would then repeat its work in every round.
+static int least_bytes(const gpu_plan *plan, const ir_region *scope, proposal added)
+{
+    int most = LEAST_WINDOW;
+    IR_WALK (inst, scope) {
+        int table = inst->op == IR_TAKE ? bytes_of(&inst->operands[0]->type) : 0;
+        most = greater(most, table <= room_of(plan) ? table : 0);
+        most = greater(most, gpu_least_bytes(plan, inst, added.fetches, added.count));
+    }
+    return most;
+}
+
+static int other_bytes(const gpu_plan *plan, const ir_region *scope, proposal added)
+{
+    return greater(passing_bytes(plan, scope, added), least_bytes(plan, scope, added));
+}
+
 // A producer's rings last for the whole kernel, so they meet all its other buffers.
 static int bytes_beside_rings(const gpu_plan *plan, const ir_region *region)
 {
-    return passing_bytes(plan, plan->producer ? plan->kernel->body : region, (proposal){0});
+    return other_bytes(plan, plan->producer ? plan->kernel->body : region, (proposal){0});
 }
 
 // Of the rings that last while a region runs. `stages` is for a producer's in loops.
@@ -128,20 +146,67 @@ bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope, gpu_fe
         largest_slot = greater(largest_slot, loop ? slot : 0);
     }
     int others =
-        ring_bytes(plan, scope, 1) + passing_bytes(plan, scope, (proposal){fetches, count});
+        ring_bytes(plan, scope, 1) + other_bytes(plan, scope, (proposal){fetches, count});
     stages = plan->choices.stages == 1 ? 1 : stages;
     return outside + stages * largest_slot + others <= room_of(plan);
 }
 
+bool gpu_has_room_for_roles(const gpu_plan *plan, gpu_fetch *const *fetches, int count, int bytes)
+{
+    return bytes + least_bytes(plan, plan->kernel->body, (proposal){fetches, count}) <=
+           room_of(plan);
+}
+
+bool gpu_has_room_to_fill(const gpu_plan *plan, const gpu_fetch *fetch)
+{
+    return ring_bytes(plan, fetch->load->parent, 1) +
+               round_up(gpu_fetch_bytes(fetch), SWIZZLE_ALIGNMENT) <=
+           room_of(plan);
+}
+
 bool gpu_has_room_for(const gpu_plan *plan, const ir_region *region, int bytes)
 {
-    return ring_bytes(plan, region, 2) + bytes_beside_rings(plan, region) + bytes <= room_of(plan);
+    if (plan->waits_at_once ||
+        ring_bytes(plan, region, 2) + bytes_beside_rings(plan, region) + bytes > room_of(plan)) {
+        return false;
+    }
+    tenancy state = {plan, true, region, bytes, .stages = 2, .window = LEAST_WINDOW};
+    tenancy_find(&state);
+    tenancy_place(&state, gpu_target_own_shared(plan->options->target));
+    return !state.excess;
+}
+
+void gpu_refuse_for_room(gpu_plan *plan, source_span span, int bytes)
+{
+    const gpu_target *target = plan->options->target;
+    plan->refusal = (gpu_refusal){
+        span,
+        arena_printf(plan->memory,
+                     "the tiles need at least %d bytes of shared memory at once, and %s has %d",
+                     bytes, target->name, gpu_target_own_shared(target)),
+        .help = "use smaller tiles; the operands of a dot, and tiles that are printed or passed to "
+                "a function, lie in shared memory",
+        .lacks_shared = true};
+    if (target->shared_remark && !plan->options->launch) {
+        plan->refusal.help =
+            arena_printf(plan->memory, "%s. %s", plan->refusal.help, target->shared_remark);
+    }
+}
+
+void gpu_check_least_room(gpu_plan *plan)
+{
+    IR_WALK (inst, plan->kernel->body) {
+        int bytes = gpu_least_bytes(plan, inst, NULL, 0);
+        if (bytes > room_of(plan) && !plan->refusal.message) {
+            gpu_refuse_for_room(plan, inst->span, bytes);
+        }
+    }
 }
 
 bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile)
 {
     // Every block of a cluster would get a copy, written by all the others.
-    if (plan->entry.cluster > 1 || !plan->choices.staging) {
+    if (plan->entry.cluster > 1) {
         return ir_element_count(tile) <= plan->space.count;
     }
     return bytes_of(tile) <= room_of(plan);

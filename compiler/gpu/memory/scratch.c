@@ -69,3 +69,19 @@ int gpu_scratch_slots(const ir_inst *inst)
     }
     return slots;
 }
+
+int gpu_scratch_bytes(const gpu_plan *plan, const ir_inst *inst)
+{
+    if (inst->op == IR_TOP) {
+        return gpu_top_lists_of(inst, plan->space.count).bytes;
+    }
+    if (inst->op == IR_SUM_MEMBERS) {
+        return gpu_member_bytes(inst, inst->operand_count, plan->space.count);
+    }
+    int slots = inst->op == IR_REDUCE || inst->op == IR_SCAN ? gpu_scratch_slots(inst) : 0;
+    int bytes = 0;
+    for (int i = 0; slots && i < inst->operand_count; i++) {
+        bytes += round_up(slots * dtype_bytes(inst->operands[i]->type.element), 16);
+    }
+    return bytes;
+}

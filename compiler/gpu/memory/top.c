@@ -5,9 +5,8 @@
 // Room for the many candidates that a row leaves whose greatest elements lie together.
 #define LEAST_CAPACITY 1024
 
-gpu_top_lists gpu_top_lists_of(const ir_inst *inst)
+gpu_top_lists gpu_top_lists_of(const ir_inst *inst, int threads)
 {
-    int threads = inst->operands[0]->place->layout->space.count;
     int k = inst->results[0]->type.shape[0];
     // With 2k groups, a random row leaves about 1.4k candidates. A group lies within a warp.
     int wanted = 2 * k > threads / WARP_SIZE ? 2 * k : threads / WARP_SIZE;

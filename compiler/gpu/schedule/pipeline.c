@@ -100,7 +100,8 @@ static bool could_be_staged(const gpu_plan *plan, const ir_inst *load)
 
 static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
 {
-    if (!gpu_has_room_for_rings(plan, plan->kernel->body, leads->fetches, leads->count, 1)) {
+    if (!gpu_has_room_for_rings(plan, plan->kernel->body, leads->fetches, leads->count, 1) ||
+        !gpu_roles_fit(plan, leads, 1)) {
         gpu_fall_short(plan, plan->kernel->span,
                        "there is no producer or TMA: shared memory has no room for all its tiles "
                        "at once; use smaller tiles, or fewer");
@@ -340,8 +341,7 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
 {
     gpu_plan *plan = state->plan;
     gpu_leads leads = {0};
-    if (plan->producer || plan->entry.cluster > 1 || !plan->choices.staging ||
-        is_short(state, loop)) {
+    if (plan->producer || plan->entry.cluster > 1 || is_short(state, loop)) {
         return leads;
     }
     int room = gpu_shared_for_streams(plan);
@@ -360,7 +360,14 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
         }
     }
     // A ring does not repay a multiprocessor's room if each iteration waits for as much again.
-    return left_out >= bytes ? (gpu_leads){0} : leads;
+    if (left_out >= bytes) {
+        return (gpu_leads){0};
+    }
+    if (!gpu_has_room_for_rings(plan, loop->regions[0], leads.fetches, leads.count, 2)) {
+        report(plan, leads.loads[0], "its other tiles need the shared memory; use smaller ones");
+        return (gpu_leads){0};
+    }
+    return leads;
 }
 
 // `words` counts what the loop already holds ahead.
@@ -451,7 +458,7 @@ static void pipeline_stream(const pipeliner *state, ir_inst *loop)
 // With the extras, unless they would cost the operands their second stage.
 static gpu_fetch **choose_fetches(gpu_plan *plan)
 {
-    gpu_fetch **fetches = gpu_find_fetches(plan, plan->choices.staging);
+    gpu_fetch **fetches = gpu_find_fetches(plan, true);
     gpu_leads looped = {0};
     const ir_inst *extra = NULL;
     IR_WALK (inst, plan->kernel->body) {
@@ -521,7 +528,8 @@ void gpu_pipeline(gpu_plan *plan)
     if (produced.count) {
         // A second stage is worth more than any staging.
         plan->choices.staging &=
-            gpu_has_room_for_rings(plan, plan->kernel->body, produced.fetches, produced.count, 2);
+            gpu_has_room_for_rings(plan, plan->kernel->body, produced.fetches, produced.count, 2) &&
+ gpu_roles_fit(plan, &produced, 2);
         gpu_expand_roles(plan, &produced);
     }
     if (plan->choices.rings && plan->choices.stages != 1) {

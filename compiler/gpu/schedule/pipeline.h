@@ -14,6 +14,8 @@ typedef struct {
 
 // roles.c: a producer runs them.
 void gpu_expand_roles(gpu_plan *plan, const gpu_leads *leads);
+// Whether its rings would fit, with this many stages for those in loops, unless the hint is 1.
+bool gpu_roles_fit(const gpu_plan *plan, const gpu_leads *leads, int stages);
 // stages.c: an earlier iteration of their loop runs them. `ranges` must cover its bounds.
 void gpu_expand_stages(gpu_plan *plan, ir_inst *loop, const gpu_leads *leads,
                        const value_range *ranges);

@@ -45,10 +45,10 @@ static bool are_alike(const gpu_ring *a, const gpu_ring *b)
            !b->has_plain_copies;
 }
 
-// Whether both waits are in loops, of which neither holds the other.
+// Whether both stand in loops, of which neither holds the other.
 static bool are_in_separate_loops(const ir_inst *a, const ir_inst *b)
 {
-    return a->note->ring->in_loop && b->note->ring->in_loop &&
+    return gpu_is_in_inner_loop(a) && gpu_is_in_inner_loop(b) &&
            !ir_region_within(a->parent, gpu_loop_around(b)->regions[0]) &&
            !ir_region_within(b->parent, gpu_loop_around(a)->regions[0]);
 }
@@ -76,6 +76,37 @@ static void reuse_ring(gpu_plan *plan, ir_inst *wait, ir_inst **latest)
         }
     }
     plan->ring_count--;
+}
+
+bool gpu_roles_fit(const gpu_plan *plan, const gpu_leads *leads, int stages)
+{
+    gpu_ring *rings = ARENA_NEW(plan->memory, gpu_ring, leads->count);
+    const ir_inst **latest = ARENA_NEW(plan->memory, const ir_inst *, leads->count);
+    int count = 0;
+    int bytes = 0;
+    int barriers = 0;
+    for (int i = 0; i < leads->count;) {
+        const ir_inst *load = leads->loads[i];
+        gpu_ring *own = &rings[count];
+        *own = (gpu_ring){.storage.alignment = 128};
+        do {
+            gpu_sketch_ring(plan, leads->fetches[i++], own);
+        } while (i < leads->count && can_share_ring(leads->fetches[i - 1], leads->fetches[i]));
+        int number = 0;
+        while (number < count &&
+               !(are_alike(&rings[number], own) && are_in_separate_loops(latest[number], load))) {
+            number++;
+        }
+        latest[number] = load;
+        if (number == count) {
+            int slots = gpu_is_in_inner_loop(load) && plan->choices.stages != 1 ? stages : 1;
+            bytes = round_up(bytes, own->storage.alignment) + slots * own->slot_bytes;
+            barriers += slots * 2 * MBARRIER_BYTES;
+            count++;
+        }
+    }
+    return gpu_has_room_for_roles(plan, leads->fetches, leads->count,
+                                  round_up(bytes, SWIZZLE_ALIGNMENT) + barriers);
 }
 
 static void keep_role(ir_kernel *kernel, bool producer)

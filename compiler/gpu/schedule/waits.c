@@ -283,6 +283,7 @@ static void place_waits(const waiter *state, ir_region *region)
 {
     flights list = {0};
     IR_FOR_EACH (inst, region) {
+        retire(state, inst, &list, state->plan->waits_at_once ? list.count : 0);
         if (gpu_is_wgmma(inst) && inst->note->dot->promotes) {
             retire(state, inst, &list, list.count);
         } else if (gpu_is_wgmma(inst)) {

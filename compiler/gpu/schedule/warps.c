@@ -200,9 +200,7 @@ bool gpu_choose_warps(gpu_plan *plan)
                 : found.dot ? warps_for_dot(plan, &found)
                             : warps_for_streaming(plan, &found, elements);
 
-    bool needs_cluster = elements > (int64_t)MOST_ELEMENTS * WARP_SIZE * MOST_WARPS;
-    bool can_cluster = !found.needs_one_block && (plan->choices.cluster || needs_cluster);
-    int most_cluster = can_cluster ? gpu_largest_cluster(plan->options->target) : 1;
+    int most_cluster = found.needs_one_block ? 1 : gpu_largest_cluster(plan->options->target);
     int most_warps = found.has_wgmma ? 8 : MOST_WARPS;
     int cluster = 1;
     if (!found.dot) {

@@ -36,7 +36,8 @@ static const mma_shape wgmma_90a[] = {BELOW_F64, F8, {0}};
 // Later rows are better.
 static const gpu_target targets[] = {
     // An A100 has 163 KiB, but this is the target whose files run on every GPU.
-    {"sm_80",    80, 70, SHARED_KIB(99),  AMPERE},
+    {"sm_80",    80, 70, SHARED_KIB(99),  AMPERE, .shared_remark =
+                         "A file for sm_80 keeps to what every later GPU has; an A100 has more"},
     {"sm_86",    86, 71, SHARED_KIB(99),  AMPERE},
     {"sm_87",    87, 74, SHARED_KIB(163), AMPERE},
     {"sm_89",    89, 78, SHARED_KIB(99),  .largest_cluster = 1, .mma = mma_89, .f8_cast_ptx = 81},
@@ -130,6 +131,11 @@ int gpu_largest_cluster(const gpu_target *target)
 {
     int most = target->most_cluster;
     return most && most < target->largest_cluster ? most : target->largest_cluster;
+}
+
+int gpu_target_own_shared(const gpu_target *target)
+{
+    return target->shared_bytes - target->linked_bytes;
 }
 
 bool gpu_target_allows(const gpu_target *target, int ptx_version)

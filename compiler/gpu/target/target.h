@@ -33,12 +33,14 @@ typedef struct {
     bool has_bf16_atomics, has_vector_atomics;
     bool has_tf32_rounding; // to the nearest, with ties to even
     int f8_cast_ptx;        // the lowest PTX in which it converts to and from f8, or 0
+    const char *shared_remark; // for a kernel that does not fit in a file's `shared_bytes`, or NULL
 
     // These are 0 until they are known, and are set in a copy.
     int driver_ptx;      // the latest that the driver can load
     int newest_ptx;      // the latest that the compiler's own code may need
     int most_cluster;    // the most blocks in a cluster that the context has room for
     int multiprocessors; // of the GPU that the launch is for
+    int linked_bytes; // of shared memory, which the kernel's linked code takes
 } gpu_target;
 
 // NULL if there is no such target.
@@ -57,6 +59,8 @@ int gpu_mma_ptx(tile_dtype operand);
 // Fits a copy to a driver, given as 12040 for CUDA 12.4. Code for a file may meet other drivers, so
 // it takes no advantage of a recent one.
 void gpu_target_fit_driver(gpu_target *target, int driver_version, bool is_for_file);
+// The shared memory that is left for tiles.
+int gpu_target_own_shared(const gpu_target *target);
 // Whether the instructions of a PTX version may be used.
 bool gpu_target_allows(const gpu_target *target, int ptx_version);
 // The version, lowered if need be to one that the driver can load.

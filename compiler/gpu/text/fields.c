@@ -32,6 +32,7 @@ static const record_type buffer_record = {.name = "buffer", FIELDS(
     LINK(ring, ring_record),
     FIELD(read_by_wgmma),
     FIELD(skewed),
+    FIELD(rounds),
 )};
 #undef RECORD
 
@@ -197,7 +198,6 @@ static const record_type space_record = {FIELDS(
 static const record_type choices_record = {FIELDS(
     FIELD(warps),
     FIELD(stages),
-    FIELD(cluster),
     FIELD(staging),
     FIELD(rings),
     FIELD(roles),
@@ -218,6 +218,7 @@ const record_type plan_record = {FIELDS(
     FIELD(dot_words),
     LIST(rings, ring_count, FIELD_LINK, ring_record),
     LINK(staging, buffer_record),
+    FIELD(waits_at_once),
     ENUM(order, WORDS("plain", "bands", "pairs")),
     ARRAY(grid_axes),
     FIELD(band_aspect),

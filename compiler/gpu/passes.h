@@ -95,6 +95,8 @@ bool gpu_dot_reads_format(const ir_inst *dot, int operand, const shared_format *
 shared_format gpu_least_format(const ir_inst *dot, int operand);
 // The layout in which it can take its left operand from registers, or NULL if there is none.
 const layout *gpu_left_fragments(arena *memory, const ir_inst *dot);
+// What an operand is, behind any view or transposes.
+const ir_value *gpu_operand_source(const ir_inst *dot, int side, bool *flipped);
 // The shared memory outside rings that an instruction cannot do without, if `ringed` had rings.
 struct gpu_fetch;
 int gpu_least_bytes(const gpu_plan *plan, const ir_inst *inst, struct gpu_fetch *const *ringed,
@@ -130,12 +132,12 @@ typedef struct gpu_fetch {
     bool is_skewed;       // cp.async is to bring whole chunks of its ragged rows
     bool needs_zeros;     // beyond the tile, along a dot's K
     bool needs_rewriting; // for a dot that cannot read this format
+    struct gpu_fetch *unskewed; // what would serve in less room, if it is skewed
 } gpu_fetch;
 
 bool gpu_is_fetchable(const ir_inst *inst, int rank);
-// A table by the id of each load's result, with NULL for the loads that should stay. The `extras`
-// take more shared memory: the other loads of a loop of dots, and skewed rows.
-gpu_fetch **gpu_find_fetches(gpu_plan *plan, bool extras);
+// A table by the id of each load's result, with NULL for the loads that should stay.
+gpu_fetch **gpu_find_fetches(gpu_plan *plan);
 // Of its buffer.
 int gpu_fetch_bytes(const gpu_fetch *fetch);
 // For a load that feeds no dot. NULL if cp.async would not move it well.

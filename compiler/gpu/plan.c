@@ -52,6 +52,12 @@ gpu_plan *gpu_plan_kernel(const ir_kernel *kernel, const backend_options *option
     }
     if (plan->refusal.message) {
         gpu_report_refusal(kernel->context, &plan->refusal);
+        const gpu_target *target = options->target;
+        if (plan->refusal.lacks_shared && target->linked_bytes) {
+            report_note(kernel->context, (source_span){0},
+                        "the linked code takes the other %d of its %d bytes", target->linked_bytes,
+                        target->shared_bytes);
+        }
         return NULL;
     }
     gpu_find_shortfalls(plan);

@@ -275,6 +275,7 @@ int gpu_launched_cluster(const gpu_plan *plan);
 
 // The scratch of any instruction, which is 0 for most.
 int gpu_scratch_bytes(const gpu_plan *plan, const ir_inst *inst);
+const layout *gpu_layout_of_least_scratch(const gpu_plan *plan, const ir_type *type, unsigned axes);
 
 // The scratch of a TOP: a list of positions, one of values, and a counter.
 typedef struct {

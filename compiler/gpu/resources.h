@@ -58,10 +58,13 @@ int gpu_shared_for_two_blocks(const gpu_plan *plan);
 int gpu_shared_for_streams(const gpu_plan *plan);
 
 // memory/room.c
-// Whether these loads, all within `scope`, can have rings, with this many stages for those in
-// loops, unless the hint is 1.
-bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope,
-                            struct gpu_fetch *const *fetches, int count, int stages);
+// Whether these loads can have rings beside the operands of the kernel's dots, with this many stages
+// for those in loops, unless the hint is 1. It is asked before there are any rings.
+bool gpu_has_room_for_rings(const gpu_plan *plan, struct gpu_fetch *const *fetches, int count,
+                            int stages);
+// Whether a loop can have a ring of two stages, which it fills with these loads for itself.
+bool gpu_has_room_for_stages(const gpu_plan *plan, const ir_inst *loop,
+                             struct gpu_fetch *const *fetches, int count);
 // Whether a producer's rings for these loads fit, if they take this many bytes in all.
 bool gpu_has_room_for_roles(const gpu_plan *plan, struct gpu_fetch *const *fetches, int count,
                             int bytes);

@@ -28,6 +28,9 @@ void llvm_end_lines(llvm_unit *unit);
 // link.c: brings in, and inlines, all that the entry calls.
 bool llvm_link(llvm_unit *unit, ptx_library *library);
 
+// probe.c: sets the bytes of shared memory that the code which a kernel calls declares, if any.
+bool llvm_measure_linked(const ir_kernel *kernel, const backend_options *options, int *bytes);
+
 // ptx/mend.c
 const char *ptx_mend(arena *memory, const char *module);
 

@@ -4,6 +4,7 @@
 #include "compiler/analysis/integers.h"
 #include "compiler/analysis/premises.h"
 #include "compiler/ir/text.h"
+#include "compiler/link/link.h"
 #include "compiler/llvm/emit.h"
 #include "compiler/ptx/library.h"
 
@@ -41,9 +42,8 @@ static int find_last_pass(const backend_options *options)
     return -1;
 }
 
-// `*linked_bytes` is the shared memory that linked code takes, before the compiler's own.
 static bool plan_and_emit(const ir_kernel *kernel, const backend_options *options,
-                          backend_result *result, int *linked_bytes)
+                          backend_result *result)
 {
     const gpu_plan *plan = gpu_plan_kernel(kernel, options);
     if (!plan) {
@@ -62,7 +62,17 @@ static bool plan_and_emit(const ir_kernel *kernel, const backend_options *option
     llvm_unit *unit = llvm_unit_new(plan->kernel, options);
     emit_kernel(unit, plan);
     result->text = llvm_unit_finish(unit);
-    *linked_bytes = round_up(unit->static_shared, OWN_SHARED_ALIGNMENT);
+    const gpu_target *target = options->target;
+    // Assembly may declare shared memory too, anew wherever it is inlined.
+    int taken = round_up(unit->static_shared, OWN_SHARED_ALIGNMENT);
+    if (result->text && taken + plan->entry.shared_bytes > target->shared_bytes) {
+        report_error(kernel->context, llvm_user_span(unit),
+                     "assembly and linked code declare %d bytes of shared memory, and the tiles "
+                     "leave them %d",
+                     taken, target->shared_bytes - plan->entry.shared_bytes);
+        report_help(kernel->context, "declare it once, as a variable of a linked file");
+        return false;
+    }
     return result->text != NULL;
 }
 
@@ -92,21 +102,11 @@ bool backend_compile(const ir_kernel *kernel, const backend_options *given, back
         *result = (backend_result){.text = text_string(&text)};
         return true;
     }
-    int linked_bytes = 0;
-    if (!plan_and_emit(optimised, &options, result, &linked_bytes)) {
+    gpu_target target = *options.target;
+    if (!llvm_measure_linked(optimised, &options, &target.linked_bytes)) {
         return false;
     }
-    if (result->entry.shared_bytes + linked_bytes <= options.target->shared_bytes) {
-        return true;
-    }
-    // Only linking shows what the linked code takes, so the kernel is planned again in the rest.
-    gpu_target rest = *options.target;
-    rest.shared_bytes -= linked_bytes;
-    options.target = &rest;
-    if (!plan_and_emit(optimised, &options, result, &linked_bytes)) {
-        report_note(context, (source_span){0}, "the linked code takes the other %d of its %d bytes",
-                    linked_bytes, given->target->shared_bytes);
-        return false;
-    }
-    return true;
+    target.linked_bytes = round_up(target.linked_bytes, OWN_SHARED_ALIGNMENT);
+    options.target = &target;
+    return plan_and_emit(optimised, &options, result);
 }

@@ -23,12 +23,6 @@ static bool is_settled(const evictor *state, const ir_inst *maker)
     return count;
 }
 
-static const layout *spread(const gpu_plan *plan, const ir_type *type, unsigned reduced)
-{
-    return layout_coalesced(plan->memory, type, plan->space,
-                            (layout_wishes){type->rank - 1, CHUNK_BYTES / 4, reduced});
-}
-
 static ir_value *build_read(const gpu_plan *plan, ir_builder *builder, ir_value *buffer,
                             const layout *in)
 {
@@ -74,7 +68,7 @@ static void evict(evictor *state, ir_inst *writer)
         filled->place = gpu_in_buffer(plan->memory, own, place->format);
         ir_builder before = ir_builder_before(plan->kernel, writer);
         ir_add_operand(plan->kernel, writer,
-                       build_read(plan, &before, filled, spread(plan, &old->type, 0)));
+                       build_read(plan, &before, filled, layout_coalesced(plan->memory, &old->type, plan->space, (layout_wishes){place->format->inner, 1, 0})));
     }
     for (ir_inst *inst = writer; inst; inst = ir_walk_next(inst, writer->parent)) {
         if (reads(inst, buffer)) {
@@ -91,7 +85,7 @@ static void shrink_scratch(evictor *state, ir_inst *inst)
 {
     gpu_plan *plan = state->plan;
     unsigned axes = inst->op == IR_SCAN ? 1U << inst->index : inst->axes;
-    const layout *in = spread(plan, &inst->operands[0]->type, axes);
+    const layout *in = gpu_layout_of_least_scratch(plan, &inst->operands[0]->type, axes);
     const layout *out = inst->op == IR_SCAN ? in : layout_collapse(plan->memory, in, axes);
     ir_builder before = ir_builder_before(plan->kernel, inst);
     for (int i = 0; i < inst->operand_count; i++) {

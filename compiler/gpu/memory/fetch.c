@@ -83,16 +83,9 @@ static bool is_better_skewed(const ir_inst *load)
            gpu_has_scalar_operands(load, load->operand_count);
 }
 
-static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand,
-                       bool extras)
+static void suit_reader(gpu_fetch *fetch, const ir_inst *dot, int operand, bool flipped)
 {
-    bool flipped = false;
-    const ir_value *tile = gpu_behind_transposes(dot->operands[operand], &flipped);
-    if (!tile->inst || !gpu_is_fetchable(tile->inst, 2)) {
-        explain_detour(plan, tile);
-        return;
-    }
-    gpu_fetch *fetch = fetch_of(plan, fetches, tile->inst);
+    const ir_value *tile = fetch->load->results[0];
     const int *needed = dot->note->dot->operands[operand]->shape;
     int filled[2];
     for (int axis = 0; axis < 2; axis++) {
@@ -102,7 +95,6 @@ static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, 
     int k_axis = gpu_dot_k_axis(dot, operand);
     fetch->needs_zeros |= needed[k_axis] > tile->type.shape[k_axis ^ flipped];
     fetch->format = shared_swizzled(&tile->type, filled, fetch->format.inner);
-    fetch->is_skewed = extras && is_better_skewed(tile->inst);
     // Elements that are copied one by one can be transposed on the way.
     if (!fetch->first_dot && tile->inst->note->access->sure_start == 1 && !fetch->is_skewed &&
         !is_readable(fetch, dot, operand, flipped)) {
@@ -110,6 +102,23 @@ static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, 
     }
     fetch->needs_rewriting |= !is_readable(fetch, dot, operand, flipped);
     fetch->first_dot = fetch->first_dot ? fetch->first_dot : dot;
+}
+
+static void add_reader(gpu_plan *plan, gpu_fetch **fetches, const ir_inst *dot, int operand)
+{
+    bool flipped = false;
+    const ir_value *tile = gpu_behind_transposes(dot->operands[operand], &flipped);
+    if (!tile->inst || !gpu_is_fetchable(tile->inst, 2)) {
+        explain_detour(plan, tile);
+        return;
+    }
+    gpu_fetch *fetch = fetch_of(plan, fetches, tile->inst);
+    fetch->is_skewed = is_better_skewed(tile->inst);
+    suit_reader(fetch, dot, operand, flipped);
+    if (fetch->is_skewed) {
+        fetch->unskewed = fetch->unskewed ? fetch->unskewed : fetch_new(plan, tile->inst);
+        suit_reader(fetch->unskewed, dot, operand, flipped);
+    }
 }
 
 // The other loads of a loop with a dot would stall it just as long.
@@ -133,7 +142,7 @@ static void add_neighbours(const gpu_plan *plan, gpu_fetch **fetches, const ir_r
     }
 }
 
-gpu_fetch **gpu_find_fetches(gpu_plan *plan, bool extras)
+gpu_fetch **gpu_find_fetches(gpu_plan *plan)
 {
     gpu_fetch **fetches = ARENA_NEW(plan->memory, gpu_fetch *, plan->kernel->value_count);
     const ir_region *surveyed = NULL;
@@ -141,9 +150,9 @@ gpu_fetch **gpu_find_fetches(gpu_plan *plan, bool extras)
         if (inst->op != IR_DOT) {
             continue;
         }
-        add_reader(plan, fetches, inst, 0, extras);
-        add_reader(plan, fetches, inst, 1, extras);
-        if (extras && inst->parent != surveyed && gpu_is_in_loop(inst)) {
+        add_reader(plan, fetches, inst, 0);
+        add_reader(plan, fetches, inst, 1);
+        if (inst->parent != surveyed && gpu_is_in_loop(inst)) {
             add_neighbours(plan, fetches, inst->parent);
             surveyed = inst->parent;
         }

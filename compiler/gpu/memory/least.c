@@ -28,8 +28,7 @@ const layout *gpu_left_fragments(arena *memory, const ir_inst *dot)
     return in->register_count <= MOST_FRAGMENT_ELEMENTS ? in : NULL;
 }
 
-// What an operand is, behind any view or transposes.
-static const ir_value *source_of(const ir_inst *dot, int side, bool *flipped)
+const ir_value *gpu_operand_source(const ir_inst *dot, int side, bool *flipped)
 {
     const ir_inst *view = ir_match(dot->operands[side], IR_VIEW);
     *flipped = view != NULL;
@@ -40,7 +39,7 @@ static bool is_read_from_ring(const ir_inst *dot, int side, gpu_fetch *const *ri
 {
     static const int transposed[] = {1, 0};
     bool flipped = false;
-    const ir_value *tile = source_of(dot, side, &flipped);
+    const ir_value *tile = gpu_operand_source(dot, side, &flipped);
     tile = ir_match(tile, IR_FROM_SHARED) ? tile->inst->operands[0] : tile;
     const shared_format *format =
         gpu_buffer_of(tile) && gpu_buffer_of(tile)->ring ? tile->place->format : NULL;
@@ -69,11 +68,11 @@ static int dot_bytes(const gpu_plan *plan, const ir_inst *dot, gpu_fetch *const 
         }
     }
     bool flipped = false;
-    const ir_value *left = source_of(dot, 0, &flipped);
+    const ir_value *left = gpu_operand_source(dot, 0, &flipped);
     if (!is_filled(left)) {
         return bytes[1] + (bytes[0] && gpu_left_fragments(plan->memory, dot) ? 0 : bytes[0]);
     }
-    if (left == source_of(dot, 1, &flipped)) {
+    if (left == gpu_operand_source(dot, 1, &flipped)) {
         return bytes[0] > bytes[1] ? bytes[0] : bytes[1];
     }
     return bytes[0] + bytes[1];
@@ -96,7 +95,7 @@ int gpu_least_bytes(const gpu_plan *plan, const ir_inst *inst, gpu_fetch *const 
     case IR_TOP:
         return gpu_top_lists_of(inst, plan->space.count).bytes;
     case IR_SUM_MEMBERS:
-        return gpu_member_bytes(inst, inst->operand_count, plan->space.count);
+        return dense_bytes(inst->operands, inst->operand_count);
     case IR_PRINT:
     case IR_BLOCK_CALL:
         return dense_bytes(inst->operands, inst->operand_count) +

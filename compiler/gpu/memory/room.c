@@ -29,8 +29,7 @@ static int room_of(const gpu_plan *plan)
 static const ir_value *operand_tile(const ir_inst *dot, int side)
 {
     bool flipped = false;
-    const ir_inst *view = ir_match(dot->operands[side], IR_VIEW);
-    return view ? view->operands[0] : gpu_behind_transposes(dot->operands[side], &flipped);
+    return gpu_operand_source(dot, side, &flipped);
 }
 
 // Of the buffer, outside any ring, that an operand of a dot has or will need.
@@ -59,15 +58,19 @@ static bool is_among(const ir_value *tile, const ir_value *const *tiles, int cou
     return count;
 }
 
-// The most that the dots and exchanges within `scope` need at once. An operand from outside a dot's
-// region is kept while the region's other dots run.
-static int passing_bytes(const gpu_plan *plan, const ir_region *scope, proposal added)
+typedef struct {
+    int bytes;       // the most that dots and exchanges need at once
+    int alternating; // of those, the largest right operand that a loop computes
+} passing;
+
+// An operand from outside a dot's region is kept while the region's other dots run.
+static passing find_passing(const gpu_plan *plan, const ir_region *scope, proposal added)
 {
     const ir_value **kept = NULL;
     int kept_count = 0;
     int kept_bytes = 0;
     int most_own = 0;
-    int most = 0;
+    passing most = {0};
     IR_FOR_EACH (inst, scope) {
         int own = inst->op == IR_TO_SHARED ? gpu_buffer_of(inst->results[0])->bytes : 0;
         for (int side = 0; side < 2 && inst->op == IR_DOT; side++) {
@@ -79,12 +82,18 @@ static int passing_bytes(const gpu_plan *plan, const ir_region *scope, proposal 
                 kept_bytes += operand_bytes(inst, side, added);
             }
         }
+        if (inst->op == IR_DOT && gpu_is_in_loop(inst) && !gpu_buffer_of(inst->operands[1])) {
+            most.alternating = greater(most.alternating, bytes_of(&inst->operands[1]->type));
+        }
         most_own = greater(most_own, own);
         for (int i = 0; i < 2 && ir_has_flag(inst, OP_CONTROL) && inst->regions[i]; i++) {
-            most = greater(most, passing_bytes(plan, inst->regions[i], added));
+            passing inner = find_passing(plan, inst->regions[i], added);
+            most = (passing){greater(most.bytes, inner.bytes),
+                             greater(most.alternating, inner.alternating)};
         }
     }
-    return greater(most, kept_bytes + most_own);
+    most.bytes = greater(most.bytes, kept_bytes + most_own);
+    return most;
 }
 
 // The most that any one instruction within `scope` must have. A `take` could do with less, but
@@ -102,7 +111,7 @@ static int least_bytes(const gpu_plan *plan, const ir_region *scope, proposal ad
 
 static int other_bytes(const gpu_plan *plan, const ir_region *scope, proposal added)
 {
-    return greater(passing_bytes(plan, scope, added), least_bytes(plan, scope, added));
+    return greater(find_passing(plan, scope, added).bytes, least_bytes(plan, scope, added));
 }
 
 // A producer's rings last for the whole kernel, so they meet all its other buffers.
@@ -129,11 +138,11 @@ static int ring_bytes(const gpu_plan *plan, const ir_region *region, int stages)
     return bytes;
 }
 
-bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope, gpu_fetch *const *fetches,
-                            int count, int stages)
+// Loops that follow each other are taken to share their bytes.
+static int proposed_bytes(const gpu_plan *plan, gpu_fetch *const *fetches, int count, int stages)
 {
     int outside = 0;
-    int largest_slot = 0; // loops that follow each other take turns at the same bytes
+    int largest_slot = 0;
     for (int i = 0; i < count;) {
         const ir_inst *loop = gpu_loop_around(fetches[i]->load);
         int slot = 0;
@@ -145,10 +154,23 @@ bool gpu_has_room_for_rings(const gpu_plan *plan, const ir_region *scope, gpu_fe
         outside += loop ? 0 : slot;
         largest_slot = greater(largest_slot, loop ? slot : 0);
     }
-    int others =
-        ring_bytes(plan, scope, 1) + other_bytes(plan, scope, (proposal){fetches, count});
-    stages = plan->choices.stages == 1 ? 1 : stages;
-    return outside + stages * largest_slot + others <= room_of(plan);
+    return outside + (plan->choices.stages == 1 ? 1 : stages) * largest_slot;
+}
+
+bool gpu_has_room_for_rings(const gpu_plan *plan, gpu_fetch *const *fetches, int count, int stages)
+{
+    return proposed_bytes(plan, fetches, count, stages) +
+               find_passing(plan, plan->kernel->body, (proposal){fetches, count}).bytes <=
+           room_of(plan);
+}
+
+bool gpu_has_room_for_stages(const gpu_plan *plan, const ir_inst *loop, gpu_fetch *const *fetches,
+                             int count)
+{
+    const ir_region *body = loop->regions[0];
+    return proposed_bytes(plan, fetches, count, 2) + ring_bytes(plan, body, 1) +
+               other_bytes(plan, body, (proposal){fetches, count}) <=
+           room_of(plan);
 }
 
 bool gpu_has_room_for_roles(const gpu_plan *plan, gpu_fetch *const *fetches, int count, int bytes)
@@ -212,24 +234,13 @@ bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile)
     return bytes_of(tile) <= room_of(plan);
 }
 
-// A right operand that a loop computes passes through two buffers in turn.
-static int computed_operand_bytes(const gpu_plan *plan)
-{
-    int bytes = 0;
-    IR_WALK (inst, plan->kernel->body) {
-        if (inst->op == IR_DOT && gpu_is_in_loop(inst) && !gpu_buffer_of(inst->operands[1])) {
-            bytes = greater(bytes, bytes_of(&inst->operands[1]->type));
-        }
-    }
-    return 2 * bytes;
-}
-
 // A second stage is worth more than any staging, and so is the third of a producer's lone ring.
 static bool costs_a_stage(const gpu_plan *plan, const ir_region *region, int bytes, bool lasts)
 {
     int rings = ring_bytes(plan, region, plan->choices.stages == 1 ? 1 : 2);
     if (plan->producer && plan->ring_count == 1) {
-        int spare = room_of(plan) - computed_operand_bytes(plan);
+        // A right operand that a loop computes passes through two buffers in turn.
+        int spare = room_of(plan) - 2 * find_passing(plan, plan->kernel->body, (proposal){0}).alternating;
         int enough = plan->choices.stages ? rings : ring_bytes(plan, region, ENOUGH_STAGES);
         int kept = enough <= spare ? enough : rings;
         if (kept <= spare && kept + bytes > spare) {

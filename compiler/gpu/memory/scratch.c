@@ -85,3 +85,37 @@ int gpu_scratch_bytes(const gpu_plan *plan, const ir_inst *inst)
     }
     return bytes;
 }
+
+// Gives the thread bits from `*next` to `end` the lowest free bits of the axes in a set.
+static void take_low_bits(layout *draft, int *next, int end, unsigned axes, int *low,
+                          const int *high)
+{
+    for (int axis = draft->rank - 1; axis >= 0; axis--) {
+        while (axes >> axis & 1 && *next < end && low[axis] < high[axis]) {
+            draft->threads[(*next)++] = (tile_bit){axis, low[axis]++};
+        }
+    }
+}
+
+// Warps split the other axes as far as those go, and then the top of these.
+const layout *gpu_layout_of_least_scratch(const gpu_plan *plan, const ir_type *type, unsigned axes)
+{
+    layout draft = layout_begin(type->rank, type->shape, plan->space);
+    int low[TILE_MAX_RANK] = {0};
+    int high[TILE_MAX_RANK] = {0};
+    for (int axis = 0; axis < type->rank; axis++) {
+        high[axis] = log2_ceil(type->shape[axis]);
+    }
+    int warp = LANE_BITS;
+    int end = thread_space_full_bits(plan->space);
+    take_low_bits(&draft, &warp, end, ~axes, low, high);
+    for (int axis = 0; axis < type->rank; axis++) {
+        while (axes >> axis & 1 && warp < end && high[axis] > LANE_BITS) {
+            draft.threads[warp++] = (tile_bit){axis, --high[axis]};
+        }
+    }
+    int lane = 0;
+    take_low_bits(&draft, &lane, LANE_BITS, ~axes, low, high);
+    take_low_bits(&draft, &lane, LANE_BITS, axes, low, high);
+    return layout_finish(plan->memory, &draft);
+}

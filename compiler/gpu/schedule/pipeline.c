@@ -58,6 +58,26 @@ static void report(gpu_plan *plan, const ir_inst *load, const char *reason)
                    array_name(plan, load), reason);
 }
 
+// Gives up the extras, which take more shared memory: the other loads of a loop of dots, and skewed
+// rows.
+static void drop_extras(gpu_plan *plan, gpu_fetch **fetches)
+{
+    const ir_inst *extra = NULL;
+    IR_WALK (inst, plan->kernel->body) {
+        gpu_fetch *fetch = inst->op == IR_LOAD ? fetches[inst->results[0]->id] : NULL;
+        if (fetch && (fetch->is_skewed || !fetch->first_dot)) {
+            fetches[inst->results[0]->id] = fetch->unskewed;
+            extra = inst;
+        }
+    }
+    if (extra) {
+        gpu_fall_short(plan, extra->span,
+                       "the load of %s is not staged in shared memory, where the dots need the "
+                       "room; use smaller tiles",
+                       array_name(plan, extra));
+    }
+}
+
 // ---- A producer ----
 
 static bool allows_producer(gpu_plan *plan)
@@ -100,7 +120,7 @@ static bool could_be_staged(const gpu_plan *plan, const ir_inst *load)
 
 static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
 {
-    if (!gpu_has_room_for_rings(plan, plan->kernel->body, leads->fetches, leads->count, 1) ||
+    if (!gpu_has_room_for_rings(plan, leads->fetches, leads->count, 1) ||
         !gpu_roles_fit(plan, leads, 1)) {
         gpu_fall_short(plan, plan->kernel->span,
                        "there is no producer or TMA: shared memory has no room for all its tiles "
@@ -119,6 +139,24 @@ static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
                    "registers; use smaller tiles, or an architecture that ends in `a`",
                    plan->options->target->name);
     return false;
+}
+
+// Rings that are not alike cannot take turns, which may cost the extras their room after all.
+static gpu_leads within_room(const pipeliner *state, gpu_leads leads)
+{
+    gpu_plan *plan = state->plan;
+    if (!gpu_has_room_for_rings(plan, leads.fetches, leads.count, 2) ||
+        gpu_roles_fit(plan, &leads, 2)) {
+        return leads;
+    }
+    drop_extras(plan, state->fetches);
+    gpu_leads kept = {.most_stages = leads.most_stages};
+    for (int i = 0; i < leads.count; i++) {
+        if (fetch_of(state, leads.loads[i])) {
+            add_lead(plan, &kept, leads.loads[i], fetch_of(state, leads.loads[i]));
+        }
+    }
+    return kept;
 }
 
 // None if the kernel is better off without a producer.
@@ -142,6 +180,7 @@ static gpu_leads choose_for_producer(const pipeliner *state)
             pays |= gpu_is_in_loop(inst) || (fetch->first_dot && gpu_is_wgmma(fetch->first_dot));
         }
     }
+    leads = pays ? within_room(state, leads) : leads;
     return pays && leaves_room(plan, &leads) ? leads : (gpu_leads){0};
 }
 
@@ -236,7 +275,7 @@ static gpu_leads choose_operands(const pipeliner *state, const ir_inst *loop)
         }
     }
     if (leads.count &&
-        !gpu_has_room_for_rings(state->plan, loop->regions[0], leads.fetches, leads.count, 2)) {
+        !gpu_has_room_for_stages(state->plan, loop, leads.fetches, leads.count)) {
         gpu_fall_short(state->plan, loop->span,
                        "the loop is not pipelined: shared memory has no room for two stages of its "
                        "loads; use smaller tiles, first along K");
@@ -363,7 +402,7 @@ static gpu_leads choose_for_ring(const pipeliner *state, const ir_inst *loop,
     if (left_out >= bytes) {
         return (gpu_leads){0};
     }
-    if (!gpu_has_room_for_rings(plan, loop->regions[0], leads.fetches, leads.count, 2)) {
+    if (!gpu_has_room_for_stages(plan, loop, leads.fetches, leads.count)) {
         report(plan, leads.loads[0], "its other tiles need the shared memory; use smaller ones");
         return (gpu_leads){0};
     }
@@ -458,25 +497,18 @@ static void pipeline_stream(const pipeliner *state, ir_inst *loop)
 // With the extras, unless they would cost the operands their second stage.
 static gpu_fetch **choose_fetches(gpu_plan *plan)
 {
-    gpu_fetch **fetches = gpu_find_fetches(plan, true);
+    gpu_fetch **fetches = gpu_find_fetches(plan);
     gpu_leads looped = {0};
-    const ir_inst *extra = NULL;
     IR_WALK (inst, plan->kernel->body) {
         gpu_fetch *fetch = inst->op == IR_LOAD ? fetches[inst->results[0]->id] : NULL;
         if (fetch && gpu_is_in_loop(inst)) {
             add_lead(plan, &looped, inst, fetch);
         }
-        extra = fetch && (fetch->is_skewed || !fetch->first_dot) ? inst : extra;
     }
-    if (!extra ||
-        gpu_has_room_for_rings(plan, plan->kernel->body, looped.fetches, looped.count, 2)) {
-        return fetches;
+    if (!gpu_has_room_for_rings(plan, looped.fetches, looped.count, 2)) {
+        drop_extras(plan, fetches);
     }
-    gpu_fall_short(plan, extra->span,
-                   "the load of %s is not staged in shared memory, where the dots need the room; "
-                   "use smaller tiles",
-                   array_name(plan, extra));
-    return gpu_find_fetches(plan, false);
+    return fetches;
 }
 
 static void pipeline_loops(const pipeliner *state)
@@ -528,7 +560,7 @@ void gpu_pipeline(gpu_plan *plan)
     if (produced.count) {
         // A second stage is worth more than any staging.
         plan->choices.staging &=
-            gpu_has_room_for_rings(plan, plan->kernel->body, produced.fetches, produced.count, 2) &&
+            gpu_has_room_for_rings(plan, produced.fetches, produced.count, 2) &&
  gpu_roles_fit(plan, &produced, 2);
         gpu_expand_roles(plan, &produced);
     }

@@ -27,6 +27,9 @@ void gpu_settle_choices(gpu_plan *plan)
         gpu_fall_short(plan, obstacle.span, "the hint warps=%d is left out: with it, %s",
                        choices->warps, obstacle.message);
         choices->warps = 0;
+        // These serve only wgmma, which the hint may have ruled out.
+        gpu_swap_operands(plan);
+        gpu_shorten_steps(plan);
         obstacle = obstacle_to(plan, *choices);
     }
     const gpu_choices dense = {.stages = choices->stages};

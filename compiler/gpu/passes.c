@@ -37,7 +37,7 @@ static const gpu_pass passes[] = {
     {"make-indices-late", .run = gpu_make_indices_late},
     {"scale-strips", .run = gpu_scale_strips},
     {"join-siblings", .run = gpu_join_siblings},
-    {"evict-buffers", .run = gpu_evict_buffers},
+    {"evict-buffers", .attempt = gpu_evict_buffers},
     {"delay-dots", .run = gpu_delay_dots},
     {"place-waits", .run = gpu_place_waits, .leaves = gpu_rule_waits},
     {"repeat-clusters", .run = gpu_repeat_clusters},

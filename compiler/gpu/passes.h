@@ -47,7 +47,7 @@ void gpu_group_loads(gpu_plan *plan);
 void gpu_make_indices_late(gpu_plan *plan);
 void gpu_scale_strips(gpu_plan *plan);
 void gpu_join_siblings(gpu_plan *plan);
-void gpu_evict_buffers(gpu_plan *plan);
+bool gpu_evict_buffers(gpu_plan *plan);
 void gpu_delay_dots(gpu_plan *plan);
 void gpu_place_waits(gpu_plan *plan);
 void gpu_repeat_clusters(gpu_plan *plan);
@@ -128,10 +128,10 @@ typedef struct gpu_fetch {
     ir_inst *load;
     const ir_inst *first_dot; // that reads it as it is, or NULL
     shared_format format;
-    bool is_narrow;       // a vector that cp.async brings a word at a time
-    bool is_skewed;       // cp.async is to bring whole chunks of its ragged rows
-    bool needs_zeros;     // beyond the tile, along a dot's K
-    bool needs_rewriting; // for a dot that cannot read this format
+    bool is_narrow;             // a vector that cp.async brings a word at a time
+    bool is_skewed;             // cp.async is to bring whole chunks of its ragged rows
+    bool needs_zeros;           // beyond the tile, along a dot's K
+    bool needs_rewriting;       // for a dot that cannot read this format
     struct gpu_fetch *unskewed; // what would serve in less room, if it is skewed
 } gpu_fetch;
 

@@ -27,8 +27,10 @@ static gpu_plan *plan_new(const ir_kernel *kernel, const backend_options *option
     arena *memory = &kernel->context->memory;
     const kernel_signature *signature = kernel->signature;
     gpu_plan *plan = ARENA_NEW(memory, gpu_plan, 1);
-    *plan = (gpu_plan){
-        .memory = memory, .options = options, .choices = all_choices(kernel, options), .grid_axes = {0, 1, 2}};
+    *plan = (gpu_plan){.memory = memory,
+                       .options = options,
+                       .choices = all_choices(kernel, options),
+                       .grid_axes = {0, 1, 2}};
     plan->kernel = ir_kernel_clone(kernel);
     plan->entry.symbol = options->symbol;
     plan->entry.facts.arrays = ARENA_NEW(memory, array_facts, signature->param_count);

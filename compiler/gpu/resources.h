@@ -58,8 +58,8 @@ int gpu_shared_for_two_blocks(const gpu_plan *plan);
 int gpu_shared_for_streams(const gpu_plan *plan);
 
 // memory/room.c
-// Whether these loads can have rings beside the operands of the kernel's dots, with this many stages
-// for those in loops, unless the hint is 1. It is asked before there are any rings.
+// Whether these loads can have rings beside the operands of the kernel's dots, with this many
+// stages for those in loops, unless the hint is 1. It is asked before there are any rings.
 bool gpu_has_room_for_rings(const gpu_plan *plan, struct gpu_fetch *const *fetches, int count,
                             int stages);
 // Whether a loop can have a ring of two stages, which it fills with these loads for itself.
@@ -77,8 +77,8 @@ bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile);
 // Whether an access may pass through a buffer of this size, only to go faster. It `lasts` for the
 // whole kernel, or takes turns with others. If not, this records the shortfall.
 bool gpu_can_stage(gpu_plan *plan, const ir_inst *access, int bytes, bool lasts);
-// Sets the refusal if some instruction would not fit even by itself.
-void gpu_check_least_room(gpu_plan *plan);
-void gpu_refuse_for_room(gpu_plan *plan, source_span span, int bytes);
+// False after setting the refusal, if some instruction would not fit even by itself.
+bool gpu_check_least_room(gpu_plan *plan);
+void gpu_refuse_for_room(gpu_plan *plan, const ir_inst *inst, int bytes);
 
 #endif

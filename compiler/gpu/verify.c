@@ -275,5 +275,6 @@ const char *gpu_rule_offsets(const gpu_plan *plan, const ir_inst *inst)
     for (int i = 0; i < inst->result_count; i++) {
         holds &= is_allocated(plan, gpu_buffer_of(inst->results[i]));
     }
-    return holds ? check_windows(inst) : "a buffer is misaligned, or lies outside its slot or shared memory";
+    return holds ? check_windows(inst)
+                 : "a buffer is misaligned, or lies outside its slot or shared memory";
 }

@@ -1,5 +1,6 @@
 // Finds how much shared memory the linked code will take, which the planner must leave it. That
-// shows only in its PTX, so this compiles an entry that does nothing but call what the kernel calls.
+// shows only in its PTX, so this compiles an entry that does nothing but call what the kernel
+// calls.
 #include "compiler/ir/loop.h"
 #include "compiler/link/link.h"
 

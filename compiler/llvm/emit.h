@@ -236,7 +236,7 @@ typedef struct {
     int vector, vector_axis;
     bool by_matrices;
     matrix_move matrices;
-    LLVMValueRef *registers; // those read so far
+    LLVMValueRef *registers;     // those read so far
     const LLVMValueRef *earlier; // what a window's earlier rounds have read, or NULL
 } shared_site;
 

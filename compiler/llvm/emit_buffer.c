@@ -38,7 +38,8 @@ static void zero_margin(emitter *e, const ir_value *buffer, LLVMValueRef base, i
     }
     address target = {emit_shared_address_at(e, base, format, at), 0};
     LLVMValueRef zero = llvm_constant(e->unit, buffer->type.element, 0);
-    emit_write_shared(e, emit_in_window(e, emit_true(e), target), target, buffer->type.element, &zero, 1);
+    emit_write_shared(e, emit_in_window(e, emit_true(e), target), target, buffer->type.element,
+                      &zero, 1);
     emit_end_loop(e, &loop, emit_i32(e, e->plan->space.count), NULL);
 }
 

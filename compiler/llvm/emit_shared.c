@@ -112,8 +112,8 @@ shared_site emit_shared_site(emitter *e, LLVMValueRef base, const shared_format 
     const layout *in = where->layout;
     shared_site site = {.format = format, .type = type, .where = *where};
     site.vector = shared_vector(format, in, &site.vector_axis);
-    site.by_matrices =
-        !e->window && can_move_matrices(e, &site, use) && find_matrix_move(format, in, &site.matrices);
+    site.by_matrices = !e->window && can_move_matrices(e, &site, use) &&
+                       find_matrix_move(format, in, &site.matrices);
     site.registers = ARENA_NEW(e->memory, LLVMValueRef, in->register_count);
     tile_bit threads[MAX_THREAD_BITS];
     memcpy(threads, in->threads, sizeof threads);
@@ -202,7 +202,8 @@ LLVMValueRef emit_shared_read(emitter *e, const shared_site *site, const coordin
         emit_unpack(e, site->type, &packed, elements, count);
     } else {
         for (int i = 0; i < count; i++) {
-            elements[i] = site->earlier ? site->earlier[registers[i]] : llvm_constant(e->unit, site->type, 0);
+            elements[i] =
+                site->earlier ? site->earlier[registers[i]] : llvm_constant(e->unit, site->type, 0);
         }
         LLVMValueRef guard = emit_is_within(e, &site->where, &first, site->format->filled);
         emit_read(e, "ld.shared", emit_in_window(e, guard, at), at, site->type, elements, count);
@@ -237,7 +238,8 @@ void emit_shared_write(emitter *e, const shared_site *site, const LLVMValueRef *
                      (int)at.offset, packed.values, packed.count);
         } else {
             LLVMValueRef within = emit_is_within(e, &site->where, &first, site->format->shape);
-            emit_write_shared(e, emit_in_window(e, emit_and(e, is_owner, within), at), at, site->type, elements, count);
+            emit_write_shared(e, emit_in_window(e, emit_and(e, is_owner, within), at), at,
+                              site->type, elements, count);
         }
     }
 }

@@ -57,6 +57,15 @@ def test_loops_of_dots_reach_the_pipelines(arch, mark, least, tmp_path):
     assert sum(map(is_pipelined, range(2, 150, 5))) >= least
 
 
+def test_crowded_programs_reach_exchanges_in_rounds(tmp_path):
+    def takes_rounds(seed):
+        (tmp_path / "k.tile").write_text(generate(seed).source())
+        result = run_tilec(tmp_path / "k.tile", "--arch", "sm_80", "--emit", "gpu-ir", "-o", "-")
+        return " rounds=" in result.stdout
+
+    assert sum(map(takes_rounds, range(41, 5000, 50))) >= 5
+
+
 def test_shrinking_keeps_only_what_fails():
     def fails(program):
         return "cumsum(" in program.source()

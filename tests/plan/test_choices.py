@@ -41,6 +41,9 @@ NEAR_LIMITS = {
     "tall result": product(384, 256, 16),
     "deep": product(192, 64, 192),
     "padded": product(40, 8, 1024),
+    "computed operand": product(64, 256, 256, "tf32").replace(
+        "load(b, [k, bid(1)], [256, 256])", "(load(b, [k, bid(1)], [256, 256]) as f32 * 2) as tf32"
+    ),
     "no tensor cores": product(128, 64, 128, "f32"),
     "long row": streaming("let t = load(x, [0], [262144]); store(y, [0], t - max(t));"),
     "long code": streaming(
@@ -58,7 +61,7 @@ HINTS = [
 @pytest.mark.parametrize(
     "name, arch",
     [(name, "sm_90a") for name in NEAR_LIMITS]
-    + [(name, "sm_80") for name in NEAR_LIMITS if name != "tall operand"],
+    + [(name, "sm_80") for name in NEAR_LIMITS if not name.endswith(" operand")],
 )
 def test_no_hint_makes_a_kernel_fail(name, arch, tmp_path):
     for hints in "", *HINTS:
@@ -80,14 +83,18 @@ def test_a_kernel_that_fails_anyway_gets_the_error_that_it_would_without_hints(t
     "source, options, wanted",
     [
         (product(384, 16, 192), "-Dwarps=16", "1: the hint warps=16 .* takes 12: wgmma takes"),
+        (
+            NEAR_LIMITS["computed operand"],
+            "-Dwarps=1",
+            "4: the hint warps=1 is left out: .* shared",
+        ),
         (product(128, 256, 128), "--arch sm_80", "3: the loop is not pipelined: .* two stages"),
-        (product(384, 16, 256, "f8e4m3"), "-Dwarps=1", "4: the hints are left out: .* shared mem"),
         (
             product(64, 256, 96, "f32")
             .replace("acc);", "acc[1:, :]);")
             .replace("(load(a", "(2 * load(a"),
             "",
-            r"\d: there is no room for staging .*: the tiles need at least",
+            r"3: this f32\[64, 256\] moves between threads in 2 rounds: .* of its 65536 bytes",
         ),
         (product(64, 64, 32), "-Dwarps=16", "1: the hint warps=16 .* takes 8: wgmma takes"),
         (product(128, 128, 128), "-Dstages=5", r"\d: the hint stages=5 gives way to 3: no more"),

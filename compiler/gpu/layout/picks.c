@@ -111,7 +111,7 @@ void gpu_split_picks(gpu_plan *plan)
 {
     IR_WALK (inst, plan->kernel->body) {
         if (picks_few(inst) && !gpu_can_copy_whole(plan, &inst->operands[0]->type) &&
- !gpu_is_too_long(plan->kernel, plan->space.count / 8 * 7)) {
+            !gpu_is_too_long(plan->kernel, plan->space.count / 8 * 7)) {
             split_into_picks(plan->kernel, inst);
         }
     }

@@ -21,9 +21,8 @@ static bool try_sending(const gpu_plan *plan, const ir_inst *inst)
     // results do not overwrite those that a slow one still reads. Two are enough if every warp
     // sends in every round, for then none can get two rounds ahead.
     bool takes_turns = plan->entry.persistent_blocks > 0;
-    if (!is_sent ||
-        (takes_turns &&
-         (inst->parent->owner || inst->operands[0]->place->layout->copy_mask >> LANE_BITS))) {
+    if (!is_sent || (takes_turns && (inst->parent->owner ||
+                                     inst->operands[0]->place->layout->copy_mask >> LANE_BITS))) {
         return false;
     }
     int sent_bytes = 0;
@@ -162,21 +161,8 @@ static void hand_out(gpu_plan *plan, const tenancy *state)
 static void refuse(gpu_plan *plan, tenancy *state, int limit)
 {
     int bytes = tenancy_place(state, limit);
-    const tenant *largest = NULL;
-    for (const tenant *each = state->tenants; each <= state->excess; each++) {
-        bool is_tile = each->kind == TENANT_NEEDED && each->maker->result_count &&
-                       gpu_buffer_of(each->maker->results[0]);
-        if (is_tile && each->last >= state->excess->first &&
-            (!largest || each->bytes > largest->bytes)) {
-            largest = each;
-        }
-    }
-    gpu_refuse_for_room(plan, largest ? largest->maker->span : plan->kernel->span, bytes);
-    if (largest) {
-        plan->refusal.note = arena_printf(
-            plan->memory, "the largest is this %s, of %d bytes",
-            ir_type_text(plan->memory, &largest->maker->results[0]->type), largest->bytes);
-    }
+    const ir_inst *needy = state->excess->reader ? state->excess->reader : state->excess->maker;
+    gpu_refuse_for_room(plan, needy ? needy : plan->kernel->body->first, bytes);
 }
 
 bool gpu_allocate(gpu_plan *plan)

@@ -68,7 +68,9 @@ static void evict(evictor *state, ir_inst *writer)
         filled->place = gpu_in_buffer(plan->memory, own, place->format);
         ir_builder before = ir_builder_before(plan->kernel, writer);
         ir_add_operand(plan->kernel, writer,
-                       build_read(plan, &before, filled, layout_coalesced(plan->memory, &old->type, plan->space, (layout_wishes){place->format->inner, 1, 0})));
+                       build_read(plan, &before, filled,
+                                  layout_coalesced(plan->memory, &old->type, plan->space,
+                                                   (layout_wishes){place->format->inner, 1, 0})));
     }
     for (ir_inst *inst = writer; inst; inst = ir_walk_next(inst, writer->parent)) {
         if (reads(inst, buffer)) {
@@ -127,16 +129,12 @@ static bool shrink_operand(const gpu_plan *plan, const ir_inst *dot, int side)
     return true;
 }
 
-// Reads a computed left operand's copy into fragments, before the right one's is written.
+// Reads the left operand's copy into fragments, before the right one's is written.
 static bool take_fragments(const gpu_plan *plan, ir_inst *dot)
 {
     ir_value *left = dot->operands[0];
     const layout *fragments = gpu_left_fragments(plan->memory, dot);
     if (!fragments || !ir_match(left, IR_TO_SHARED)) {
-        return false;
-    }
-    const ir_inst *read = ir_match(left->inst->operands[0], IR_FROM_SHARED);
-    if (read && ir_match(read->operands[0], IR_FILL)) {
         return false;
     }
     ir_inst *right = dot->operands[1]->inst;
@@ -187,10 +185,13 @@ static tenancy place(const gpu_plan *plan, bool overlaps)
     return found;
 }
 
-void gpu_evict_buffers(gpu_plan *plan)
+bool gpu_evict_buffers(gpu_plan *plan)
 {
     if (!place(plan, true).excess) {
-        return;
+        return true;
+    }
+    if (!gpu_check_least_room(plan)) {
+        return false;
     }
     evictor state = {.plan = plan};
     tenancy found = place(plan, false);
@@ -198,5 +199,12 @@ void gpu_evict_buffers(gpu_plan *plan)
         found = place(plan, false);
     }
     // Even now there may be no room for the operands of one wgmma beside those of the next.
-    plan->waits_at_once = place(plan, true).excess != NULL;
+    const tenant *excess = place(plan, true).excess;
+    plan->waits_at_once = excess != NULL;
+    if (excess && excess->maker) {
+        gpu_fall_short(plan, excess->maker->span,
+                       "each dot is waited for at once: shared memory has no room for this beside "
+                       "the operands of one in flight; use smaller tiles");
+    }
+    return true;
 }

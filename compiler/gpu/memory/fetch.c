@@ -377,7 +377,8 @@ static void fill_in_place(gpu_plan *plan, gpu_fetch **fetches, int value_count)
     IR_WALK (inst, plan->kernel->body) {
         int id = inst->op == IR_LOAD ? inst->results[0]->id : value_count;
         const gpu_fetch *fetch = id < value_count ? fetches[id] : NULL;
-        if (!fetch || !fetch->first_dot || fetch->needs_rewriting || !gpu_has_room_to_fill(plan, fetch)) {
+        if (!fetch || !fetch->first_dot || fetch->needs_rewriting ||
+            !gpu_has_room_to_fill(plan, fetch)) {
             continue;
         }
         ir_builder builder = ir_builder_before(plan->kernel, inst);

@@ -23,7 +23,8 @@ static int greater(int a, int b)
 
 static int room_of(const gpu_plan *plan)
 {
-    return gpu_target_own_shared(plan->options->target) - (plan->staging ? plan->staging->bytes : 0);
+    return gpu_target_own_shared(plan->options->target) -
+           (plan->staging ? plan->staging->bytes : 0);
 }
 
 static const ir_value *operand_tile(const ir_inst *dot, int side)
@@ -198,11 +199,26 @@ bool gpu_has_room_for(const gpu_plan *plan, const ir_region *region, int bytes)
     return !state.excess;
 }
 
-void gpu_refuse_for_room(gpu_plan *plan, source_span span, int bytes)
+// Of the tiles that an instruction reads in shared memory, or else makes there. NULL if it has
+// none.
+static const ir_value *largest_tile(const ir_inst *inst)
 {
+    const ir_value *largest = inst->op == IR_FILL ? inst->results[0] : NULL;
+    for (int i = 0; i < (inst->op == IR_DOT ? 2 : inst->operand_count); i++) {
+        const ir_value *tile = inst->op == IR_DOT ? operand_tile(inst, i) : inst->operands[i];
+        if (tile->type.rank && (!largest || bytes_of(&tile->type) > bytes_of(&largest->type))) {
+            largest = tile;
+        }
+    }
+    return largest;
+}
+
+void gpu_refuse_for_room(gpu_plan *plan, const ir_inst *inst, int bytes)
+{
+    const ir_value *largest = largest_tile(inst);
     const gpu_target *target = plan->options->target;
     plan->refusal = (gpu_refusal){
-        span,
+        largest && largest->inst ? largest->inst->span : inst->span,
         arena_printf(plan->memory,
                      "the tiles need at least %d bytes of shared memory at once, and %s has %d",
                      bytes, target->name, gpu_target_own_shared(target)),
@@ -213,16 +229,26 @@ void gpu_refuse_for_room(gpu_plan *plan, source_span span, int bytes)
         plan->refusal.help =
             arena_printf(plan->memory, "%s. %s", plan->refusal.help, target->shared_remark);
     }
+    if (largest) {
+        plan->refusal.note =
+            arena_printf(plan->memory, "the largest is this %s, of %d bytes",
+                         ir_type_text(plan->memory, &largest->type), bytes_of(&largest->type));
+    }
 }
 
-void gpu_check_least_room(gpu_plan *plan)
+bool gpu_check_least_room(gpu_plan *plan)
 {
+    const ir_inst *neediest = NULL;
+    int most = gpu_target_own_shared(plan->options->target);
     IR_WALK (inst, plan->kernel->body) {
         int bytes = gpu_least_bytes(plan, inst, NULL, 0);
-        if (bytes > room_of(plan) && !plan->refusal.message) {
-            gpu_refuse_for_room(plan, inst->span, bytes);
-        }
+        neediest = bytes > most ? inst : neediest;
+        most = greater(most, bytes);
     }
+    if (neediest) {
+        gpu_refuse_for_room(plan, neediest, most);
+    }
+    return !neediest;
 }
 
 bool gpu_can_copy_whole(const gpu_plan *plan, const ir_type *tile)
@@ -240,7 +266,8 @@ static bool costs_a_stage(const gpu_plan *plan, const ir_region *region, int byt
     int rings = ring_bytes(plan, region, plan->choices.stages == 1 ? 1 : 2);
     if (plan->producer && plan->ring_count == 1) {
         // A right operand that a loop computes passes through two buffers in turn.
-        int spare = room_of(plan) - 2 * find_passing(plan, plan->kernel->body, (proposal){0}).alternating;
+        int spare =
+            room_of(plan) - 2 * find_passing(plan, plan->kernel->body, (proposal){0}).alternating;
         int enough = plan->choices.stages ? rings : ring_bytes(plan, region, ENOUGH_STAGES);
         int kept = enough <= spare ? enough : rings;
         if (kept <= spare && kept + bytes > spare) {

@@ -54,12 +54,21 @@ static void add_lasting(tenancy *state)
     }
 }
 
-// A table by value id: the last position before anything but another wgmma needs the value.
+// A table by value id: the last position before anything but another wgmma needs the value. Dots
+// land in order, so a wgmma's result is there no later than the next one's.
 static const int *find_landings(const gpu_plan *plan, const live_ranges *live)
 {
     int *landings = ARENA_NEW(plan->memory, int, plan->kernel->value_count);
+    const ir_inst *later = NULL;
     for (int position = live->count - 1; position >= 0; position--) {
         const ir_inst *inst = live->order[position];
+        if (gpu_is_wgmma(inst)) {
+            int *own = &landings[inst->results[0]->id];
+            int next =
+                later && later->parent == inst->parent ? landings[later->results[0]->id] : *own;
+            *own = next < *own ? next : *own;
+            later = inst;
+        }
         for (int i = 0; i < inst->operand_count; i++) {
             bool continues = gpu_is_wgmma(inst) && i == 2 && !inst->note->dot->promotes;
             landings[inst->operands[i]->id] =

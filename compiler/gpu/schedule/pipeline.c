@@ -118,6 +118,15 @@ static bool could_be_staged(const gpu_plan *plan, const ir_inst *load)
            !gpu_find_obstacles(plan, loop)[load->results[0]->id];
 }
 
+static bool leaves_registers(const gpu_plan *plan, const gpu_leads *leads)
+{
+    bool only_tma = true;
+    for (int i = 0; i < leads->count; i++) {
+        only_tma &= gpu_takes_only_tma(plan, leads->fetches[i]);
+    }
+    return gpu_has_room_for_producer(plan, only_tma);
+}
+
 static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
 {
     if (!gpu_has_room_for_rings(plan, leads->fetches, leads->count, 1) ||
@@ -127,11 +136,7 @@ static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
                        "at once; use smaller tiles, or fewer");
         return false;
     }
-    bool only_tma = true;
-    for (int i = 0; i < leads->count; i++) {
-        only_tma &= gpu_takes_only_tma(plan, leads->fetches[i]);
-    }
-    if (gpu_has_room_for_producer(plan, only_tma)) {
+    if (leaves_registers(plan, leads)) {
         return true;
     }
     gpu_fall_short(plan, plan->kernel->span,
@@ -146,7 +151,7 @@ static gpu_leads within_room(const pipeliner *state, gpu_leads leads)
 {
     gpu_plan *plan = state->plan;
     if (!gpu_has_room_for_rings(plan, leads.fetches, leads.count, 2) ||
-        gpu_roles_fit(plan, &leads, 2)) {
+        gpu_roles_fit(plan, &leads, 2) || !leaves_registers(plan, &leads)) {
         return leads;
     }
     drop_extras(plan, state->fetches);
@@ -274,8 +279,7 @@ static gpu_leads choose_operands(const pipeliner *state, const ir_inst *loop)
             report(state->plan, inst, reason);
         }
     }
-    if (leads.count &&
-        !gpu_has_room_for_stages(state->plan, loop, leads.fetches, leads.count)) {
+    if (leads.count && !gpu_has_room_for_stages(state->plan, loop, leads.fetches, leads.count)) {
         gpu_fall_short(state->plan, loop->span,
                        "the loop is not pipelined: shared memory has no room for two stages of its "
                        "loads; use smaller tiles, first along K");
@@ -561,7 +565,7 @@ void gpu_pipeline(gpu_plan *plan)
         // A second stage is worth more than any staging.
         plan->choices.staging &=
             gpu_has_room_for_rings(plan, produced.fetches, produced.count, 2) &&
- gpu_roles_fit(plan, &produced, 2);
+            gpu_roles_fit(plan, &produced, 2);
         gpu_expand_roles(plan, &produced);
     }
     if (plan->choices.rings && plan->choices.stages != 1) {

@@ -31,8 +31,8 @@ typedef struct {
     bool has_dependent_launch; // a launch may start before the last has ended
     bool has_stmatrix;
     bool has_bf16_atomics, has_vector_atomics;
-    bool has_tf32_rounding; // to the nearest, with ties to even
-    int f8_cast_ptx;        // the lowest PTX in which it converts to and from f8, or 0
+    bool has_tf32_rounding;    // to the nearest, with ties to even
+    int f8_cast_ptx;           // the lowest PTX in which it converts to and from f8, or 0
     const char *shared_remark; // for a kernel that does not fit in a file's `shared_bytes`, or NULL
 
     // These are 0 until they are known, and are set in a copy.

@@ -95,7 +95,8 @@ int gpu_least_bytes(const gpu_plan *plan, const ir_inst *inst, gpu_fetch *const 
     case IR_TOP:
         return gpu_top_lists_of(inst, plan->space.count).bytes;
     case IR_SUM_MEMBERS:
-        return dense_bytes(inst->operands, inst->operand_count);
+        return inst->operands[0]->place ? gpu_scratch_bytes(plan, inst)
+                                        : dense_bytes(inst->operands, inst->operand_count);
     case IR_PRINT:
     case IR_BLOCK_CALL:
         return dense_bytes(inst->operands, inst->operand_count) +

@@ -5,7 +5,8 @@ from .builder import LARGE_ELEMENTS, accumulator_of
 
 
 def large_tile(b):
-    b.plain_load(b.choice(["f32", "f32", "i32", "f64", "i64", b.dtype()]), b.shape(2))
+    b.plain_load(b.choice(["f32", "f32", "i32", "f64", "i64", b.dtype()]), b.choices(b.extents, k=2))
+    b.choice([tiles.reshape, tiles.subscript, tiles.take_along, tiles.join])(b)
     dots.rework(b)
 
 
@@ -25,7 +26,7 @@ def shared_operands(b):
 def program(b):
     b.crowded, b.most_elements = True, LARGE_ELEMENTS
     b.tidy |= b.chance(0.6)
-    b.extents = b.choices([100, 128, 128, 176, 256], k=3)
+    b.extents = b.choices([100, 128, 128, 176, 176], k=3)
     b.oddness = b.choice([0.25, 1, 2])
     loops = [dots.product_loop, dots.product_loop, dots.chained_loop]
     for _ in range(b.randint(1, 2)):

@@ -84,8 +84,8 @@ def test_a_kernel_that_fails_anyway_gets_the_error_that_it_would_without_hints(t
     [
         (product(384, 16, 192), "-Dwarps=16", "1: the hint warps=16 .* takes 12: wgmma takes"),
         (
-            NEAR_LIMITS["computed operand"],
-            "-Dwarps=1",
+            product(40, 8, 1024),
+            "--arch sm_80 -Dwarps=1",
             "4: the hint warps=1 is left out: .* shared",
         ),
         (product(128, 256, 128), "--arch sm_80", "3: the loop is not pipelined: .* two stages"),

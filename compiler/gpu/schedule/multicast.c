@@ -89,9 +89,9 @@ static bool synchronises_before_a_ring(const ir_region *body)
 static bool allows_twins(const gpu_plan *plan)
 {
     const gpu_target *target = plan->options->target;
-    return plan->producer && target->has_multicast &&
-           gpu_largest_cluster(target) >= TWINS && !plan->members && plan->order != ORDER_PAIRS &&
-           gpu_fills_only_by_tma(plan) && !synchronises_before_a_ring(plan->kernel->body);
+    return plan->producer && target->has_multicast && gpu_largest_cluster(target) >= TWINS &&
+           !plan->members && plan->order != ORDER_PAIRS && gpu_fills_only_by_tma(plan) &&
+           !synchronises_before_a_ring(plan->kernel->body);
 }
 
 // Twins wait for each other, which pays only if the dots are short of data, and a second warpgroup

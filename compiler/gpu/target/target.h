@@ -40,7 +40,7 @@ typedef struct {
     int newest_ptx;      // the latest that the compiler's own code may need
     int most_cluster;    // the most blocks in a cluster that the context has room for
     int multiprocessors; // of the GPU that the launch is for
-    int linked_bytes; // of shared memory, which the kernel's linked code takes
+    int linked_bytes;    // of shared memory, which the kernel's linked code takes
 } gpu_target;
 
 // NULL if there is no such target.

@@ -5,7 +5,9 @@ from .builder import LARGE_ELEMENTS, accumulator_of
 
 
 def large_tile(b):
-    b.plain_load(b.choice(["f32", "f32", "i32", "f64", "i64", b.dtype()]), b.choices(b.extents, k=2))
+    b.plain_load(
+        b.choice(["f32", "f32", "i32", "f64", "i64", b.dtype()]), b.choices(b.extents, k=2)
+    )
     b.choice([tiles.reshape, tiles.subscript, tiles.take_along, tiles.join])(b)
     dots.rework(b)
 

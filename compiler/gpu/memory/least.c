@@ -97,6 +97,8 @@ int gpu_least_bytes(const gpu_plan *plan, const ir_inst *inst, gpu_fetch *const 
     case IR_SUM_MEMBERS:
         return inst->operands[0]->place ? gpu_scratch_bytes(plan, inst)
                                         : dense_bytes(inst->operands, inst->operand_count);
+    case IR_COUNT:
+        return dense_bytes(inst->results, 1);
     case IR_PRINT:
     case IR_BLOCK_CALL:
         return dense_bytes(inst->operands, inst->operand_count) +

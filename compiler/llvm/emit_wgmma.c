@@ -161,6 +161,16 @@ static int steps_per_fence(const multiplication *state)
     return is_fresh && state->steps % 2 == 0 ? 2 : state->steps;
 }
 
+// LLVM would give a constant's register to the next instruction that changes that constant in place.
+static void hold_left_operand(emitter *e, const multiplication *state, int first, int count)
+{
+    for (int i = 0; i < state->strip_count; i++) {
+        for (int step = first; step < first + count && state->strips[i].left; step++) {
+            emit_ptx_to(e, (ptx_results){state->strips[i].left[step].values, MOST_WORDS, NULL}, "");
+        }
+    }
+}
+
 static void start_group(emitter *e, const multiplication *state)
 {
     const ir_inst *view = ir_match(state->dot->operands[1], IR_VIEW);
@@ -171,6 +181,7 @@ static void start_group(emitter *e, const multiplication *state)
     for (int first = 0; first < state->steps; first += together) {
         bool is_new = first == 0 && state->starts_at_zero;
         ptx_results sums = {state->sums, state->sum_count, is_new ? sum_type : NULL};
+        hold_left_operand(e, state, first, together);
         ptx_call *call = emit_ptx_begin(e, sums);
         emit_ptx_add(call, "{ .reg .b64 descriptor0, descriptor1;");
         if (guard) {

@@ -208,3 +208,16 @@ def test_integers_that_a_short_loop_loads(device, dtype):
         x,
     )
     assert_equal(y, (x * x[:, :1]).sum(0, dtype=x.dtype))
+
+
+def test_a_padded_left_operand_keeps_its_zeros_while_wgmma_runs(device):
+    source = """kernel k(a: f16[64, 8], b: f16[8, 32], x: f32[_], y: mut f32[_]) -> (c: f32[64, 32])
+        grid(1) {
+        let product = dot(-load(a, [0, 0], [64, 8]), load(b, [0, 0], [8, 32]));
+        y[bid(0)] = x[bid(0)];
+        store(c, [0, 0], product);
+    }"""
+    a, b = integers((64, 8), "f16"), integers((8, 32), "f16")
+    x, y = np.ones(7, np.float32), np.zeros(7, np.float32)
+    assert_equal(device.run(source, a, b, x, y), -wide(a) @ wide(b))
+    assert y.tolist() == [1] + 6 * [0]

@@ -52,6 +52,7 @@ tile_status settings_read(jit_settings *settings)
 {
     TRY(read_switch("TILE_CACHE", "1", &settings->uses_disk));
     TRY(read_switch("TILE_VERIFY_IR", "0", &settings->verifies));
+    TRY(read_switch("TILE_SPLIT", "1", &settings->splits));
     const char *text = setting("TILE_CACHE_SIZE", "128M");
     if (!parse_size(text, &settings->cache_bytes)) {
         return FAIL(TILE_ERROR_USAGE,

@@ -23,7 +23,7 @@ tile_status jit_target_for(const jit_module *module, const tile_device_info *dev
                     device->index, device->name, device->capability, target->name);
     }
     target->shared_bytes = device->shared_bytes;
-    target->multiprocessors = device->multiprocessors;
+    target->multiprocessors = module->settings.splits ? device->multiprocessors : 0;
     gpu_target_fit_driver(target, device->driver_version, false);
     return TILE_OK;
 }

@@ -161,7 +161,8 @@ static int steps_per_fence(const multiplication *state)
     return is_fresh && state->steps % 2 == 0 ? 2 : state->steps;
 }
 
-// LLVM would give a constant's register to the next instruction that changes that constant in place.
+// LLVM would give a constant's register to the next instruction that changes that constant in
+// place.
 static void hold_left_operand(emitter *e, const multiplication *state, int first, int count)
 {
     for (int i = 0; i < state->strip_count; i++) {

@@ -18,9 +18,9 @@ print(eval(f"kernel.emit('stats', {sys.argv[2]})"))
 """
 
 
-def statistics(source, arguments, arch="sm_90"):
+def statistics(source, arguments, arch="sm_90", **more):
     """For a launch on a GPU with 132 multiprocessors."""
-    variables = environment(arch, python=True, TILE_SIM_SMS=132)
+    variables = environment(arch, python=True, TILE_SIM_SMS=132, **more)
     command = [sys.executable, "-c", SHOW, source, arguments]
     return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
 
@@ -49,6 +49,10 @@ def test_members_keep_the_producer():
 
 def test_a_gpu_without_clusters_does_not_split():
     assert members(statistics(cases.PRODUCT, product(64, 32768), "sm_80")) == 1
+
+
+def test_splitting_can_be_switched_off():
+    assert members(statistics(cases.PRODUCT, product(64, 32768), TILE_SPLIT=0)) == 1
 
 
 def test_sums_without_dots_are_shared():

@@ -27,6 +27,7 @@ typedef struct {
     unsigned filled;    // the axes on which any fill depends
     unsigned shared;    // those of them along which blocks share the operand of a loop
     unsigned lengthens; // what the lengths of loops depend on
+    bool is_cut;        // a branch on several axes, as for a triangle, spares blocks a loop
 } survey;
 
 // Each entry is the set of the grid's axes on which the value depends.
@@ -72,6 +73,11 @@ static survey take_survey(const ir_kernel *filler)
             found.lengthens |= axes[inst->operands[1]->id];
         } else if (inst->op == IR_LOOP) {
             found.lengthens |= axes[loop_condition(inst)->id];
+        } else if (inst->op == IR_IF && !gpu_is_in_loop(inst)) {
+            unsigned tested = axes[inst->operands[0]->id];
+            found.is_cut |=
+                tested == (tested & GRID_AXES) && __builtin_popcount(tested) > 1 &&
+                (ir_contains(inst->regions[0], IR_FOR) || ir_contains(inst->regions[1], IR_FOR));
         }
         if (inst->op != IR_FILL) {
             continue;
@@ -129,7 +135,7 @@ void gpu_choose_order(gpu_plan *plan)
     } else if (plan->band_aspect) {
         plan->order = ORDER_BANDS;
     }
-    plan->waves = found.lengthens & FROM_MEMORY ? OVERSUBSCRIPTION : 1;
+    plan->waves = found.lengthens & FROM_MEMORY || found.is_cut ? OVERSUBSCRIPTION : 1;
 }
 
 // What every block loads stays in the L1 cache of a multiprocessor, unless blocks span a cluster:

@@ -164,13 +164,34 @@ static gpu_leads within_room(const pipeliner *state, gpu_leads leads)
     return kept;
 }
 
+// A producer has too few threads to copy every tile element by element. And without a loop, it is
+// worth its registers only if it brings a third of what wgmma and the rest of the block wait for.
+static bool is_worth_a_producer(const gpu_plan *plan, const gpu_leads *leads)
+{
+    bool is_async = false;
+    bool in_loop = false;
+    bool feeds_wgmma = false;
+    int64_t surplus = 0;
+    for (int i = 0; i < leads->count; i++) {
+        const gpu_fetch *fetch = leads->fetches[i];
+        is_async |= fetch->is_skewed ||
+                    fetch->load->note->access->sure_start * fetch->format.element_bytes >= 4;
+        in_loop |= gpu_is_in_loop(fetch->load);
+        feeds_wgmma |= fetch->first_dot && gpu_is_wgmma(fetch->first_dot);
+        surplus += 3 * ir_tile_bytes(ir_access_type(fetch->load));
+    }
+    IR_WALK (inst, plan->kernel->body) {
+        surplus -= inst->op == IR_LOAD ? ir_tile_bytes(ir_access_type(inst)) : 0;
+    }
+    return is_async && (in_loop || (feeds_wgmma && surplus >= 0));
+}
+
 // None if the kernel is better off without a producer.
 static gpu_leads choose_for_producer(const pipeliner *state)
 {
     gpu_plan *plan = state->plan;
     const ir_inst *const *obstacles = gpu_find_obstacles(plan, NULL);
     gpu_leads leads = {.most_stages = MOST_STAGES};
-    bool pays = false;
     IR_WALK (inst, plan->kernel->body) {
         gpu_fetch *fetch = fetch_of(state, inst);
         const ir_inst *obstacle = fetch ? obstacle_to(obstacles, inst) : NULL;
@@ -182,11 +203,13 @@ static gpu_leads choose_for_producer(const pipeliner *state)
             }
         } else if (fetch && !obstacle && !state->indexes[inst->results[0]->id]) {
             add_lead(plan, &leads, inst, fetch);
-            pays |= gpu_is_in_loop(inst) || (fetch->first_dot && gpu_is_wgmma(fetch->first_dot));
         }
     }
-    leads = pays ? within_room(state, leads) : leads;
-    return pays && leaves_room(plan, &leads) ? leads : (gpu_leads){0};
+    if (!is_worth_a_producer(plan, &leads)) {
+        return (gpu_leads){0};
+    }
+    leads = within_room(state, leads);
+    return leaves_room(plan, &leads) ? leads : (gpu_leads){0};
 }
 
 // ---- An earlier iteration ----

@@ -41,11 +41,25 @@ static bool only_sums_up(const gpu_plan *plan)
         reductions += inst->op == IR_REDUCE;
         bool writes = inst->op == IR_STORE || inst->op == IR_ATOMIC;
         if (ir_has_flag(inst, OP_MATH) ||
-            (writes && ir_element_count(ir_access_type(inst)) > plan->space.count)) {
+            (writes && reductions && ir_element_count(ir_access_type(inst)) > plan->space.count)) {
             return false;
         }
     }
     return reductions == 1;
+}
+
+// Marks the results if they may differ from the next block's. A quotient seldom does. Many blocks
+// that ask for one line at once are far slower than if they loaded it through their L1 caches.
+static bool mark_own(const gpu_plan *plan, const ir_inst *inst, bool *is_own)
+{
+    bool differs = inst->op == IR_BLOCK_ID && inst->index == plan->grid_axes[0];
+    for (int i = 0; i < inst->operand_count && inst->op != IR_DIV && inst->op != IR_SHR; i++) {
+        differs |= is_own[inst->operands[i]->id] && (!inst->access || i < inst->access->rank);
+    }
+    for (int i = 0; i < inst->result_count; i++) {
+        is_own[inst->results[i]->id] = differs;
+    }
+    return differs;
 }
 
 void gpu_prefetch_blocks(gpu_plan *plan)
@@ -64,18 +78,19 @@ void gpu_prefetch_blocks(gpu_plan *plan)
         axes = inst->op == IR_BLOCK_ID && inst->index >= axes ? inst->index + 1 : axes;
     }
     const unsigned *grid_axes = gpu_find_grid_axes(kernel);
+    bool *is_own = ARENA_NEW(plan->memory, bool, kernel->value_count);
     prefetcher state = prefetcher_new(plan, gpu_builder_after(kernel, meeting), kernel->body);
     ir_value *place[3];
     state.exists = place_later_block(&state.builder, choose_distance(plan, &state.builder),
                                      plan->grid_axes, axes, place);
     for (const ir_inst *inst = kernel->body->first; inst != meeting; inst = inst->next) {
+        bool differs = mark_own(plan, inst, is_own);
         if (inst->op == IR_BLOCK_ID) {
             state.later[inst->results[0]->id] = place[inst->index];
         } else if (inst->result_count == 1 && !inst->results[0]->type.rank &&
                    !grid_axes[inst->results[0]->id]) {
             state.later[inst->results[0]->id] = inst->results[0];
-        } else if (inst->op == IR_LOAD && grid_axes[inst->results[0]->id] &&
-                   prefetch_is_possible(&state, inst)) {
+        } else if (inst->op == IR_LOAD && differs && prefetch_is_possible(&state, inst)) {
             prefetch_build(&state, inst);
         }
     }

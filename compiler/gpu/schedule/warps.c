@@ -98,6 +98,11 @@ static int warps_for_dot(const gpu_plan *plan, const demands *found)
         if (row_tiles == 3 || row_tiles == 6) {
             return 3 * WARPGROUP_WARPS;
         }
+        // Two small blocks overlap each other's ends, which one of two warpgroups cannot.
+        if (row_tiles == 2 && type->shape[1] <= 64 &&
+            gpu_tiles_fit(plan, WARPGROUP_WARPS, WORDS_TWO_BLOCKS)) {
+            return WARPGROUP_WARPS;
+        }
         return row_tiles > 1 || is_heavy ? 2 * WARPGROUP_WARPS : WARPGROUP_WARPS;
     }
     // Without tensor cores, more warps hide the wait for shared memory.
@@ -242,7 +247,11 @@ void gpu_pack_blocks(gpu_plan *plan)
 {
     bool packs = plan->space.count == WARP_SIZE && plan->entry.shared_bytes == 0 &&
                  !plan->options->for_size && !ir_contains(plan->kernel->body, IR_BLOCK_CALL);
-    plan->entry.packed = !packs ? 1
+    // Loops may end at different times, and a thread block keeps its place until the last has.
+    bool has_loop =
+        ir_contains(plan->kernel->body, IR_FOR) || ir_contains(plan->kernel->body, IR_LOOP);
+    plan->entry.packed = !packs     ? 1
+                         : has_loop ? 2
                          : plan->held_words <= (int64_t)MOST_TINY_WORDS * WARP_SIZE
                              ? 2 * PACKED_WARPS
                              : PACKED_WARPS;

@@ -13,7 +13,7 @@ typedef struct {
     bool verifies;        // TILE_VERIFY_IR
     uint64_t cache_bytes; // TILE_CACHE_SIZE
     int instance_limit;   // TILE_INSTANCES
-    bool splits; // code may suit the size of its grid, which can change the order of sums
+    bool splits;          // code may suit the size of its grid, which can change the order of sums
 } jit_settings;
 
 // Refuses a value that it cannot read whole.

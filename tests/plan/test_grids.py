@@ -137,7 +137,8 @@ def test_no_producer_copies_single_elements(statistics):
 
 
 def test_a_block_prefetches_only_what_its_neighbours_do_not_load(statistics):
-    text = statistics("""kernel k(x: f32[M, 1024], bias: f32[_, 1024]) -> (y: f32[M, 1024]) grid(M) {
+    text = statistics("""kernel k(x: f32[M, 1024], bias: f32[_, 1024]) -> (y: f32[M, 1024])
+        grid(M) {
         let row = load(x[bid(0)], [0], [1024]) + load(bias[bid(0) / 100], [0], [1024]);
         store(y[bid(0)], [0], row / sum(row));
     }""")

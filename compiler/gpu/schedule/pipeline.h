@@ -1,4 +1,4 @@
-// What pipeline.c decides, and the two ways of writing it out.
+// What the pipeliner decides, and the two ways of writing it out.
 #ifndef COMPILER_GPU_SCHEDULE_PIPELINE_H
 #define COMPILER_GPU_SCHEDULE_PIPELINE_H
 

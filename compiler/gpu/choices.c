@@ -1,5 +1,6 @@
-// Gives up the choices with which no plan could be had: first the hint for warps, then the padding
-// that tensor cores need. Afterwards any one dot has room for its operands, if it ever could.
+// Gives up the choices with which no plan could be had: first the hint for warps, then wgmma or the
+// padding that tensor cores need. Afterwards any one dot has room for its operands, if it ever
+// could.
 #include "compiler/gpu/passes.h"
 
 // What the warps and the dots' instructions that follow from some choices rule out, if anything.
@@ -31,6 +32,12 @@ void gpu_settle_choices(gpu_plan *plan)
         gpu_swap_operands(plan);
         gpu_shorten_steps(plan);
         obstacle = obstacle_to(plan, *choices);
+    }
+    gpu_choices larger = *choices;
+    larger.avoids_wgmma = true;
+    larger.roles = false;
+    if (obstacle.message && !obstacle.lacks_shared && !obstacle_to(plan, larger).message) {
+        *choices = larger;
     }
     const gpu_choices dense = {.stages = choices->stages};
     if (obstacle.lacks_shared && !obstacle_to(plan, dense).message) {

@@ -180,12 +180,13 @@ typedef enum {
 // What a plan may use. It follows from the target and the hints, less what choices.c finds cannot
 // work. The passes obey it, and within it spend what there is room for.
 typedef struct {
-    int warps;    // wanted, or 0 to go by the tiles
-    int stages;   // the most for a loop's ring, or 0 to go by shared memory
-    bool staging; // shared memory may be spent on speed alone, as to coalesce a store
-    bool rings;   // loads may run ahead of their use
-    bool roles;   // a producer may do those loads
-    bool padding; // a dot's operands may be padded and swizzled, as tensor cores need
+    int warps;         // wanted, or 0 to go by the tiles
+    int stages;        // the most for a loop's ring, or 0 to go by shared memory
+    bool staging;      // shared memory may be spent on speed alone, as to coalesce a store
+    bool rings;        // loads may run ahead of their use
+    bool roles;        // a producer may do those loads
+    bool padding;      // a dot's operands may be padded and swizzled, as tensor cores need
+    bool avoids_wgmma; // which limits a block to twelve warps
 } gpu_choices;
 
 // Why there is no plan.

@@ -62,9 +62,10 @@ static void explain_access(gpu_plan *plan, const ir_inst *inst)
         why = "it shares its layout with a dot or another access";
     }
     if (why) {
-        gpu_fall_short(plan, inst->span, "the %s of %s moves %d bytes at a time: %s",
+        gpu_fall_short(plan, inst->span, "the %s of %s moves %s%d byte%s at a time: %s",
                        inst->op == IR_FILL ? "load" : ir_op_table[inst->op].name,
-                       plan->kernel->signature->params[inst->access->param].name, bytes, why);
+                       plan->kernel->signature->params[inst->access->param].name,
+                       strstr(why, "TMA") ? "without TMA, " : "", bytes, bytes > 1 ? "s" : "", why);
     }
 }
 

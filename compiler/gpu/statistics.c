@@ -56,6 +56,9 @@ static void print_path(text_buffer *out, const gpu_plan *plan, const ir_inst *in
         text_printf(out, "dot to %s: %s, left operand in %s",
                     ir_type_text(plan->memory, &inst->results[0]->type), dot_names[dot->kind],
                     gpu_buffer_of(inst->operands[0]) ? "shared memory" : "registers");
+    } else if (inst->op == IR_COUNT) {
+        text_printf(out, "histogram to %s: atomics in shared memory",
+                    ir_type_text(plan->memory, &inst->results[0]->type));
     } else {
         text_printf(out, "%s %s %s: ", inst->op == IR_FILL ? "load" : ir_op_table[inst->op].name,
                     plan->kernel->signature->params[inst->access->param].name,
@@ -76,7 +79,7 @@ static void print_path(text_buffer *out, const gpu_plan *plan, const ir_inst *in
 static void print_paths(text_buffer *out, const gpu_plan *plan, const ir_kernel *kernel)
 {
     IR_WALK (inst, kernel->body) {
-        if (!ir_has_flag(inst, OP_ACCESS) && inst->op != IR_DOT) {
+        if (!ir_has_flag(inst, OP_ACCESS) && inst->op != IR_DOT && inst->op != IR_COUNT) {
             continue;
         }
         text_buffer line = {.memory = plan->memory};

@@ -99,3 +99,13 @@ def test_a_computed_left_operand_that_fits_only_in_fragments(device):
     a, b = integers((128, 256), "f16"), integers((256, 128), "f16")
     source = product(128, 128, 256, left="flip({}, axis = 1) + 1")
     assert_equal(device.run(source, a, b), ((wide(a)[:, ::-1] + 1) @ wide(b)).astype(np.float32))
+
+
+def test_tiles_that_need_more_warps_than_wgmma_allows(device):
+    source = """kernel k(a: f16[256, 64], b: f16[64, 256]) -> (y: f16[256, 512]) grid(1) {
+        let product = dot(load(a, [0, 0], [256, 64]), load(b, [0, 0], [64, 256])) as f16;
+        store(y, [0, 0], reshape(stack([product, -product], axis = 2), [256, 512]));
+    }"""
+    a, b = integers((256, 64), "f16"), integers((64, 256), "f16")
+    product = wide(a) @ wide(b)
+    assert_equal(device.run(source, a, b), np.stack([product, -product], 2).reshape(256, 512))

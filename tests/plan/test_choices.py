@@ -72,7 +72,9 @@ def test_no_hint_makes_a_kernel_fail(name, arch, tmp_path):
 
 def test_a_kernel_that_fails_anyway_gets_the_error_that_it_would_without_hints(tmp_path):
     plain, hinted = (
-        compile_text(product(512, 512, 16), tmp_path, "--arch", "sm_90a", "--emit", "gpu-ir", *hint)
+        compile_text(
+            product(1024, 512, 16), tmp_path, "--arch", "sm_90a", "--emit", "gpu-ir", *hint
+        )
         for hint in ([], ["-Dwarps=12"])
     )
     assert plain.returncode == 1 and hinted.stderr == plain.stderr
@@ -94,7 +96,7 @@ def test_a_kernel_that_fails_anyway_gets_the_error_that_it_would_without_hints(t
             .replace("acc);", "acc[1:, :]);")
             .replace("(load(a", "(2 * load(a"),
             "",
-            r"3: this f32\[64, 256\] moves between threads in 2 rounds: .* of its 65536 bytes",
+            r"3: this f32\[64, 256\] moves between threads in 2 rounds: it takes 65536 bytes",
         ),
         (product(64, 64, 32), "-Dwarps=16", "1: the hint warps=16 .* takes 8: wgmma takes"),
         (product(128, 128, 128), "-Dstages=5", r"\d: the hint stages=5 gives way to 3: no more"),

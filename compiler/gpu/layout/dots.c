@@ -23,6 +23,9 @@ static const char *wgmma_obstacle(const gpu_plan *plan, const ir_type *type, til
     if (dtype_is_integer(operand) && !gpu_target_allows(target, 84) && mixes_signs(plan->kernel)) {
         return "wgmma on i8 and u8 together needs a driver for CUDA 12.4";
     }
+    if (plan->choices.avoids_wgmma) {
+        return "the tiles need more warps than a block with wgmma can have; use smaller ones";
+    }
     if (type->rank != 2) {
         return "wgmma takes one matrix; put the batch on an axis of the grid";
     }

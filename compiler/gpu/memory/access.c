@@ -166,7 +166,7 @@ static const char *vector_obstacle(const survey *state, const ir_inst *inst,
 {
     if (!facts->has_unit_axis || inst->access->tile_axis[facts->unit_axis] != along) {
         return facts->has_unit_axis && ir_access_position(inst, facts->unit_axis)->type.rank
-                   ? "the indices are not known to be consecutive; where they are, give one "
+                   ? "the indices are not known to be consecutive; if they are, give one "
                      "position in their place"
                    : "no axis of the tile is known to be contiguous; let the tile span the array's "
                      "axis of stride 1";

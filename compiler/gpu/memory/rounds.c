@@ -59,10 +59,10 @@ static void open_window(gpu_plan *plan, const tenancy *state, tenant *window, in
         copy->rounds = round_up(copy->bytes, widest) / widest;
         copy->bytes = round_up(round_up(copy->bytes, copy->rounds) / copy->rounds, GRANULE);
         gpu_fall_short(plan, window->maker->span,
-                       "this %s moves between threads in %d rounds: shared memory has room for "
-                       "just %d of its %d bytes; use smaller tiles",
+                       "this %s moves between threads in %d rounds: it takes %d bytes, and "
+                       "shared memory has %d free; use smaller tiles",
                        ir_type_text(plan->memory, &window->maker->results[0]->type), copy->rounds,
-                       widest, window->buffer->bytes);
+                       window->buffer->bytes, widest);
     }
     window->buffer = copy;
     window->offset = found.start;

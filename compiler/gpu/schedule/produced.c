@@ -62,7 +62,7 @@ static bool leaves_room(gpu_plan *plan, const gpu_leads *leads)
     }
     gpu_fall_short(plan, plan->kernel->span,
                    "there is no producer or TMA: on %s it would leave the tiles too few "
-                   "registers; use smaller tiles, or an architecture that ends in `a`",
+                   "registers; use smaller tiles",
                    plan->options->target->name);
     return false;
 }

@@ -202,6 +202,7 @@ static const record_type choices_record = {FIELDS(
     FIELD(rings),
     FIELD(roles),
     FIELD(padding),
+    FIELD(avoids_wgmma),
 )};
 #undef RECORD
 

@@ -88,7 +88,13 @@ def call(evaluator: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[
             if isinstance(result, KeysView | ValuesView | ItemsView | list)
             else result
         )
-    raise TileTypeError(f"{describe(function)} cannot be called in a kernel")
+    package = evaluator.language.package
+    hint = f"; it is NumPy's, so look for one in `{package}`" if is_numpy(function) else ""
+    raise TileTypeError(f"{describe(function)} cannot be called in a kernel{hint}")
+
+
+def is_numpy(function: Any) -> bool:
+    return type(function).__module__.partition(".")[0] == "numpy"
 
 
 def is_plain(evaluator: Evaluator, function: Any) -> bool:

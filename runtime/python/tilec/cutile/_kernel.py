@@ -221,7 +221,11 @@ class kernel(Launcher):
         values, warps = described
         signature.attributes += [f"@warps({int(warps)})"] if warps else []
         made: list[Any] = []
+        names = list(self._roles)
         for name, each in zip(self._roles, values, strict=True):
+            if isinstance(each, RepeatedArgument):
+                names[each.position] += f"_and_{name}"
+        for name, each in zip(names, values, strict=True):
             is_repeat = isinstance(each, RepeatedArgument)
             own = declare(values[each.position] if is_repeat else each, name, signature)
             made.append(made[each.position] if is_repeat else own)

@@ -140,9 +140,11 @@ def declare(
     """The values of the parameters."""
     names = [each for item in described.items() for each in pointer_names(*item)]
     arrays: dict[int, ArrayValue] = {}
-    for name, place in zip(names, places, strict=True):
+    for place in places:
         element = BY_TILE_NAME[DTYPES[place % 256].name]
         if place // 512 not in arrays:
+            sharers = [names[at] for at, each in enumerate(places) if each // 512 == place // 512]
+            name = "_and_".join(dict.fromkeys(sharers))
             node, memory = signature.array(name, ArrayArgument(element, (None,), (None,), int64))
             arrays[place // 512] = ArrayValue(node, element, 1, memory)
     pointers = []

@@ -57,7 +57,10 @@ class Triton(Language):
     package = "tilec.triton"
     tile_class = tensor
     constant_mark = "tl.constexpr"
-    subscript_hint = "; to pick elements, use `tl.gather`, `tl.split`, or `tl.where` and a sum"
+    subscript_hint = (
+        "; to read through a pointer, use `tl.load(pointer + i)`, and to pick elements, "
+        "`tl.gather`, `tl.split`, or `tl.where` and a sum"
+    )
     replacements: dict[object, Any] = {
         max: over_all(max, _arithmetic.maximum),
         min: over_all(min, _arithmetic.minimum),

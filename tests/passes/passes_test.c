@@ -2,13 +2,14 @@
 // it then prints. A file holds cases, each of which is a kernel or a plan with these comments:
 //
 //     // run: hoist                 begins it; one pass, or `FIRST..LAST`
-//     // 2x PATTERN                 just two lines of the result match the extended regular
-//     expression
+//     // 2x PATTERN                 just two lines of the result match
 //     // next PATTERN               a line matches, after that of the last `next`
 //     // unchanged                  the passes leave it as it is
 //     // error PATTERN              the parser, the verifier or a pass refuses it
 //
-// The IR is verified before the passes, and after each.
+// Patterns are extended regular expressions. The IR is verified before the passes, and after each.
+// For a pass that asks for premises, a line such as `launch {N=4096, grid=[4]}` follows the IR.
+#include "compiler/analysis/premises.h"
 #include "compiler/gpu/passes.h"
 #include "compiler/gpu/text/fields.h"
 #include "runtime/file.h"
@@ -97,6 +98,84 @@ static void expect_end(ir_reader *reader)
     }
 }
 
+// The scalar or the extent whose name comes next.
+static void read_launch_number(ir_reader *reader, scalar_bits *scalars, int64_t *extents)
+{
+    const kernel_signature *signature = reader->signature;
+    for (int i = 0; i < signature->param_count; i++) {
+        if (reader_accept(reader, signature->params[i].name)) {
+            reader_expect(reader, "=");
+            scalars[i] = scalar_from_int(signature->params[i].type, reader_number(reader));
+            return;
+        }
+    }
+    for (int i = 0; i < signature->extent_count; i++) {
+        if (reader_accept(reader, signature->extent_names[i])) {
+            reader_expect(reader, "=");
+            extents[i] = reader_number(reader);
+            return;
+        }
+    }
+    reader_fail(reader, "a scalar, an extent, `grid` or `multiprocessors`");
+}
+
+// Arrays are packed, in the order of C.
+static void lay_out_arrays(const ir_kernel *kernel, launch_numbers *launch, array_facts *facts)
+{
+    arena *memory = &kernel->context->memory;
+    const kernel_signature *signature = kernel->signature;
+    const tile_arg **arrays = ARENA_NEW(memory, const tile_arg *, signature->param_count);
+    for (int i = 0; i < signature->param_count; i++) {
+        const signature_param *param = &signature->params[i];
+        tile_arg *array = ARENA_NEW(memory, tile_arg, 1);
+        int64_t stride = 1;
+        for (int axis = param->rank - 1; axis >= 0; axis--) {
+            const host_step *extent = &signature->steps[param->extents[axis]];
+            array->strides[axis] = stride;
+            stride *=
+                extent->op == HOST_EXTENT ? launch->extents[extent->index] : (int64_t)extent->value;
+        }
+        arrays[i] = array;
+        facts[i] = (array_facts){param->rank > 0, param->rank - 1, .aligned = true};
+    }
+    launch->arrays = arrays;
+}
+
+// Gives the kernel premises if a launch comes next, and the number of its GPU's multiprocessors.
+static int read_launch(ir_reader *reader, ir_kernel *kernel)
+{
+    if (!reader_accept(reader, "launch")) {
+        return 0;
+    }
+    arena *memory = &reader->context->memory;
+    reader->signature = (kernel_signature *)kernel->signature;
+    scalar_bits *scalars = ARENA_NEW(memory, scalar_bits, kernel->signature->param_count);
+    int64_t *extents = ARENA_NEW(memory, int64_t, kernel->signature->extent_count);
+    int grid[TILE_MAX_RANK] = {1, 1, 1};
+    int multiprocessors = 0;
+    reader_expect(reader, "{");
+    for (int count = 0; reader_has_more(reader, count, "}"); count++) {
+        if (reader_accept(reader, "grid")) {
+            reader_expect(reader, "=");
+            reader_numbers(reader, grid);
+        } else if (reader_accept(reader, "multiprocessors")) {
+            reader_expect(reader, "=");
+            multiprocessors = (int)reader_number(reader);
+        } else {
+            read_launch_number(reader, scalars, extents);
+        }
+    }
+    reader_skip_lines(reader);
+    int64_t blocks[] = {grid[0], grid[1], grid[2]};
+    launch_numbers *launch = ARENA_NEW(memory, launch_numbers, 1);
+    *launch =
+        (launch_numbers){scalars, extents, .grid = arena_copy(memory, blocks, 3, sizeof *blocks)};
+    array_facts *facts = ARENA_NEW(memory, array_facts, kernel->signature->param_count);
+    lay_out_arrays(kernel, launch, facts);
+    kernel->premises = premises_new(kernel, facts, launch);
+    return multiprocessors;
+}
+
 static outcome run(compilation *context, const source_file *file, const char *start)
 {
     jmp_buf failed;
@@ -107,6 +186,7 @@ static outcome run(compilation *context, const source_file *file, const char *st
     pass_range passes = find_passes(opt_pass_name, start + strlen(CASE_START));
     if (passes.first >= 0 && passes.last >= passes.first) {
         ir_kernel *kernel = ir_parse(&reader);
+        read_launch(&reader, kernel);
         expect_end(&reader);
         return run_on_kernel(kernel, passes);
     }
@@ -115,6 +195,9 @@ static outcome run(compilation *context, const source_file *file, const char *st
         reader_fail(&reader, "a pass, or the first and the last of several, after `run:`");
     }
     gpu_plan *plan = gpu_plan_parse(&reader);
+    gpu_target *target = arena_copy(&context->memory, plan->options->target, 1, sizeof *target);
+    target->multiprocessors = read_launch(&reader, plan->kernel);
+    ((backend_options *)plan->options)->target = target;
     expect_end(&reader);
     return run_on_plan(plan, passes);
 }

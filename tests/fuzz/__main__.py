@@ -88,6 +88,7 @@ def fuzz(options, pool):
         count += 1
         if failure:
             failures[failure.kind].append((seed, failure))
+            print(f"seed {seed}: {failure.kind}", flush=True)
 
     failed = sum(map(len, failures.values()))
     print(f"{count} programs in {time.time() - start:.0f} s, {failed} failed")

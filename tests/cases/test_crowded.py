@@ -109,3 +109,23 @@ def test_tiles_that_need_more_warps_than_wgmma_allows(device):
     a, b = integers((256, 64), "f16"), integers((64, 256), "f16")
     product = wide(a) @ wide(b)
     assert_equal(device.run(source, a, b), np.stack([product, -product], 2).reshape(256, 512))
+
+
+def test_counts_beside_a_ring_that_fills_shared_memory(device):
+    source = """kernel k(a: f16[M, K], b: f16[K, N], at: i32[_])
+        -> (c: f32[M, N], counts: i32[8192]) grid(1)
+    {
+        let mut acc = zeros([128, 128], f32);
+        let mut seen = zeros([8192], i32);
+        for k in range(cdiv(K, 128)) {
+            acc += dot(load(a, [0, k], [128, 128]), load(b, [k, 0], [128, 128]));
+            seen += histogram(load(at, [k], [1024]), 8192);
+        }
+        store(c, [0, 0], acc);
+        store(counts, [0], seen);
+    }"""
+    a, b = integers((128, 640), "f16"), integers((640, 128), "f16")
+    at = np.random.default_rng(0).integers(0, 8192, 5 * 1024).astype(np.int32)
+    c, counts = device.run(source, a, b, at)
+    assert_equal(c, wide(a) @ wide(b))
+    assert_equal(counts, np.bincount(at, minlength=8192))

@@ -95,7 +95,8 @@ PRODUCT = """kernel k<BM, BN>(a: f16[M, K], b: f16[K, N], bias: f32[N], calls: m
 
 
 @pytest.mark.parametrize(
-    ("m", "n", "k"), [(16, 64, 7168), (64, 64, 8200), (50, 40, 6001), (128, 64, 4096)]
+    ("m", "n", "k"),
+    [(16, 64, 7168), (64, 64, 8200), (50, 40, 6001), (128, 64, 4096), (128, 128, 4096)],
 )
 def test_a_product_in_one_block(device, m, n, k):
     a, b = integers((m, k), "f16"), integers((k, n), "f16")

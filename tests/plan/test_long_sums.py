@@ -60,16 +60,24 @@ def test_sums_without_dots_are_shared():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("old", "new", "reason"),
     [
-        ("    let mut acc", "    atomic_add(calls, [], 1);\n    let mut acc"),
-        ("acc += dot", "atomic_add(calls, [], 1); acc += dot"),
-        ("acc += dot", "acc = acc * 0.5 + dot"),
-        ("relu(acc)", "dot(acc as f16, load(b, [0, 0], [BN, BN]))"),
+        ("acc += dot", "atomic_add(calls, [], 1); acc += dot", "comes before its end"),
+        ("acc += dot", "acc = acc * 0.5 + dot", "more than add to totals"),
+        ("relu(acc)", "dot(acc as f16, load(b, [0, 0], [BN, BN]))", "a dot after it"),
     ],
 )
-def test_what_members_could_not_share(old, new):
-    assert members(statistics(cases.PRODUCT.replace(old, new), product(64, 32768))) == 1
+def test_what_members_could_not_share(old, new, reason):
+    source = cases.PRODUCT.replace(old, new)
+    text = statistics(source, product(64, 32768))
+    assert members(text) == 1 and re.search(f":5: most of the GPU is idle.*{reason}", text)
+    assert "idle" not in statistics(source, product(64 * 132, 32768))
+    assert "idle" not in statistics(source, product(64, 1024))
+
+
+def test_members_would_repeat_an_earlier_effect():
+    source = cases.PRODUCT.replace("let mut acc", "atomic_add(calls, [], 1); let mut acc")
+    assert members(statistics(source, product(64, 32768))) == 1
 
 
 def test_a_sparse_launch_has_deeper_rings():

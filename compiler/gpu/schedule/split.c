@@ -91,15 +91,26 @@ static int64_t count_loaded_bytes(const ir_inst *loop)
     return bytes;
 }
 
-// Whether the launch has at most this many blocks, as a step.
-static int step_has_blocks(premises *given, int most)
+static int step_blocks(premises *given)
 {
     int blocks = step_int(given, 1);
     for (int axis = 0; axis < 3; axis++) {
         int along = step_add(given, (host_step){HOST_BLOCKS, TILE_I64, .index = axis});
         blocks = step_binary(given, HOST_MUL, blocks, along);
     }
-    return step_with_int(given, HOST_LE, blocks, most);
+    return blocks;
+}
+
+static int step_has_blocks(premises *given, int most)
+{
+    return step_with_int(given, HOST_LE, step_blocks(given), most);
+}
+
+static int step_trips(premises *given, const ir_inst *loop)
+{
+    int length = step_binary(given, HOST_SUB, launch_step(given, loop->operands[1]),
+                             launch_step(given, loop->operands[0]));
+    return step_binary(given, HOST_DIV, length, launch_step(given, loop->operands[2]));
 }
 
 // Of such clusters, that run at once. A cluster lies within one group of multiprocessors, which
@@ -110,12 +121,11 @@ static int count_places(const gpu_plan *plan, int members, bool has_dots)
     return plan->options->target->multiprocessors * eighths / 8 / members;
 }
 
-static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum_bytes)
+static int choose_members(const gpu_plan *plan, const ir_inst *loop)
 {
     premises *given = plan->kernel->premises;
-    int length = step_binary(given, HOST_SUB, launch_step(given, loop->operands[1]),
-                             launch_step(given, loop->operands[0]));
-    int trips = step_binary(given, HOST_DIV, length, launch_step(given, loop->operands[2]));
+    int trips = step_trips(given, loop);
+    int64_t sum_bytes = count_sum_bytes(plan, loop);
     bool has_dots = ir_contains(loop->regions[0], IR_DOT);
     int64_t loaded = count_loaded_bytes(loop);
     int members = 0;
@@ -133,8 +143,10 @@ static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum
     return members;
 }
 
-static void take_turns(ir_kernel *kernel, ir_inst *loop, int members, int64_t step)
+static void take_turns(ir_kernel *kernel, ir_inst *loop, int members)
 {
+    scalar_bits step = 0;
+    ir_is_constant(loop->operands[2], &step);
     ir_builder before = ir_builder_before(kernel, loop);
     ir_value *member = ir_build_cast(&before, gpu_build_query(&before, IR_MEMBER_ID, 0), TILE_I64);
     // This tells the analysis of ranges that it is small.
@@ -142,7 +154,7 @@ static void take_turns(ir_kernel *kernel, ir_inst *loop, int members, int64_t st
     ir_value **bounds = loop->operands;
     bounds[0] = ir_build_binary(&before, IR_ADD, bounds[0],
                                 ir_build_binary(&before, IR_MUL, member, bounds[2]));
-    bounds[2] = ir_build_int(&before, members * step);
+    bounds[2] = ir_build_int(&before, members * (int64_t)step);
 
     ir_value *is_first = ir_build_binary(&before, IR_EQ, member, ir_build_int(&before, 0));
     ir_builder after = gpu_builder_after(kernel, loop);
@@ -161,22 +173,40 @@ static void take_turns(ir_kernel *kernel, ir_inst *loop, int members, int64_t st
     }
 }
 
-static void split_loop(gpu_plan *plan, ir_inst *loop)
+// Why members cannot share the loop, or NULL.
+static const char *find_obstacle(const gpu_plan *plan, const ir_inst *loop)
 {
-    ir_kernel *kernel = plan->kernel;
     scalar_bits step = 0;
     if (!ir_is_constant(loop->operands[2], &step) || step < 1 || step > INT32_MAX ||
-        !ends_in_one_member(kernel, loop) ||
-        !range_is_modest(find_ranges(kernel)[loop->operands[0]->id])) {
-        return;
+        !range_is_modest(find_ranges(plan->kernel)[loop->operands[0]->id])) {
+        return "its step is not a constant, or its start could be any number";
     }
-    int64_t sum_bytes = count_sum_bytes(plan, loop);
-    if (sum_bytes && sum_bytes <= MOST_SUM_BYTES &&
-        sum_bytes + 2 * count_loaded_bytes(loop) <= plan->options->target->shared_bytes * 7 / 8) {
-        plan->members = choose_members(plan, loop, sum_bytes);
+    if (!ends_in_one_member(plan->kernel, loop)) {
+        return "a write, a print or the like comes before its end, or a dot after it";
     }
-    if (plan->members) {
-        take_turns(kernel, loop, plan->members, (int64_t)step);
+    int64_t bytes = count_sum_bytes(plan, loop);
+    if (!bytes) {
+        return "it does more than add to totals of 32 or 64 bits";
+    }
+    bool fits = bytes <= MOST_SUM_BYTES &&
+                bytes + 2 * count_loaded_bytes(loop) <= plan->options->target->shared_bytes * 7 / 8;
+    return fits ? NULL : "its tiles are too large";
+}
+
+// This reads the launch but asks for no premise, since the code does not depend on it.
+static void explain(gpu_plan *plan, const ir_inst *loop, const char *obstacle)
+{
+    premises *given = plan->kernel->premises;
+    int blocks = step_blocks(given);
+    int trips = step_trips(given, loop);
+    int64_t loaded = count_loaded_bytes(loop);
+    if (blocks != NO_STEP && trips != NO_STEP && loaded &&
+        (int64_t)given->values[blocks] <= plan->options->target->multiprocessors / 2 &&
+        (int64_t)given->values[trips] > 2 * CLUSTER_BYTES / loaded) {
+        gpu_fall_short(plan, loop->span,
+                       "most of the GPU is idle, and a cluster cannot share the loop: %s; "
+                       "divide the work among more blocks",
+                       obstacle);
     }
 }
 
@@ -199,12 +229,17 @@ void gpu_split_sums(gpu_plan *plan)
     }
     premises_follow(given, plan->kernel);
     ir_inst *loop = target->largest_cluster > 1 ? find_first_loop(plan->kernel) : NULL;
-    if (loop) {
-        split_loop(plan, loop);
+    const char *obstacle = loop ? find_obstacle(plan, loop) : NULL;
+    plan->members = loop && !obstacle ? choose_members(plan, loop) : 0;
+    if (plan->members) {
+        take_turns(plan->kernel, loop, plan->members);
     }
     // Larger blocks have a multiprocessor to themselves anyway.
     plan->is_sparse = plan->warps <= WARPGROUP_WARPS && loops_over_dots(plan->kernel) &&
                       premise_holds(given, step_has_blocks(given, target->multiprocessors));
+    if (obstacle) {
+        explain(plan, loop, obstacle);
+    }
 }
 
 int gpu_member_bytes(const ir_inst *meeting, int count, int threads)

@@ -3,19 +3,22 @@
 The body is left as it is: a new first statement gives the array's name to an item or to the choice.
 """
 
+import math
 import re
 from dataclasses import replace
 
 from .program import Array, Items, Parameter, Statement
 
 MOST_PARAMETERS = 30  # lists leave half the usual room
+MOST_ELEMENTS = 2**22  # to which a decoy may grow
 
 
 def decoy(b, array, declaration):
     """Another array for the same declaration."""
     extents = re.findall(r"\w+", declaration.partition("[")[2])
     pairs = zip(array.shape, extents, strict=True)
-    shape = [b.choice([n, n, n, n + 16, 0]) if text == "_" else n for n, text in pairs]
+    more = 16 if math.prod(n + 16 for n in array.shape) <= MOST_ELEMENTS else 0
+    shape = [b.choice([n, n, n, n + more, 0]) if text == "_" else n for n, text in pairs]
     return replace(array, shape=tuple(shape), seed=b.randrange(1000))
 
 

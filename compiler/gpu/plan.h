@@ -252,6 +252,8 @@ void gpu_print_resources(text_buffer *out, const gpu_plan *plan);
 // Whether the instruction, or any within it, gives a tile.
 bool gpu_works_on_tiles(const ir_inst *inst);
 bool gpu_starts_at_zero(const ir_inst *dot);
+// Whether its left operand may be the same in two iterations of a loop.
+bool gpu_may_reuse_left(const ir_inst *dot);
 // Whether the instruction is of the kind that a wgmma's `followers` counts.
 bool gpu_can_follow(const ir_inst *dot, const ir_inst *inst);
 bool gpu_fills_only_by_tma(const gpu_plan *plan);

@@ -303,13 +303,12 @@ bool gpu_pairs_light_blocks(const gpu_plan *plan)
         return false;
     }
     int dots = 0;
-    int64_t words = 0;
+    int words = 0;
     IR_WALK (inst, plan->kernel->body) {
         dots += gpu_is_wgmma(inst) && gpu_is_in_loop(inst);
-        words += inst->op == IR_DOT ? words_of(&inst->results[0]->type) : 0;
+        words += inst->op == IR_DOT ? inst->note->dot->result->register_count : 0;
     }
-    return dots > 1 && words <= MOST_LIGHT_DOTS * (int64_t)plan->space.count &&
-           gpu_words_left(plan, WORDS_FOUR_GROUPS) >= 0;
+    return dots > 1 && words <= MOST_LIGHT_DOTS && gpu_words_left(plan, WORDS_FOUR_GROUPS) >= 0;
 }
 
 // One warpgroup alone leaves the tensor cores idle between its dots, so two blocks are better.

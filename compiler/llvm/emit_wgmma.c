@@ -101,9 +101,11 @@ static void find_strips(emitter *e, multiplication *state)
     // A promoted strip needs its registers twice. Any must fit in those that the kernel starts
     // with, however many its role takes later.
     int at_entry = e->plan->entry_registers;
-    bool is_halved = (chosen->promotes && in->register_count > MOST_DOUBLED_REGISTERS) ||
-                     (at_entry && columns / 2 + OTHER_REGISTERS > at_entry);
+    bool is_halved = chosen->promotes && in->register_count > MOST_DOUBLED_REGISTERS;
     int widest = is_halved ? MOST_COLUMNS / 2 : MOST_COLUMNS;
+    while (at_entry && (columns < widest ? columns : widest) / 2 + OTHER_REGISTERS > at_entry) {
+        widest /= 2;
+    }
     for (int i = 0; i < in->register_count; i++) {
         coordinates part = layout_register_part(in, i);
         if (part.at[0] % WGMMA_ROWS == 0 && part.at[1] % widest == 0) {
@@ -267,11 +269,36 @@ static const bool *define_strip(emitter *e, const multiplication *state, const s
     return is_defined;
 }
 
+// A false predicate, which ptxas cannot know.
+static LLVMValueRef emit_never(emitter *e)
+{
+    return emit_compare(e, LLVMIntSLT, e->grid[0], 0);
+}
+
+// ptxas 13.0 takes a left operand that only wgmma reads for dead after that, even if the next
+// iteration needs it, and gives its registers to another dot. Stores that never run prevent that.
+static void keep_left_operand(emitter *e, const multiplication *state)
+{
+    if (!state->strips->left || !gpu_may_reuse_left(state->dot)) {
+        return;
+    }
+    ptx_call *call = emit_ptx_begin(e, (ptx_results){0});
+    emit_ptx_add(call, "{ %gbra.uni skipped;", emit_not(e, emit_never(e)));
+    for (int i = 0; i < state->strip_count; i++) {
+        for (int step = 0; step < state->steps && state->strips[i].corner.at[1] == 0; step++) {
+            emit_ptx_add(call, "st.volatile.shared.v4.b32 [%v], %l;", e->shared,
+                         state->strips[i].left[step].values, MOST_WORDS);
+        }
+    }
+    emit_ptx_add(call, "skipped: }");
+    emit_ptx_end(call);
+}
+
 // ptxas lifts a wait or a wgmma above the vector work that must come first, but not above a loop.
-// This one never repeats, which ptxas cannot know.
+// This one never repeats.
 static void end_basic_block(emitter *e)
 {
-    LLVMValueRef never = emit_compare(e, LLVMIntSLT, e->grid[0], 0);
+    LLVMValueRef never = emit_never(e);
     emit_ptx(e, "{ again: %gnanosleep.u32 1; %gbra again; }", never, never);
 }
 
@@ -311,6 +338,7 @@ void emit_wgmma(emitter *e, const ir_inst *dot)
     if (!chosen->promotes) {
         start_group(e, &state);
     }
+    keep_left_operand(e, &state);
     emit_define(e, dot->results[0]);
     for (int i = 0; i < state.strip_count; i++) {
         if (chosen->promotes) {

@@ -221,3 +221,46 @@ def test_a_padded_left_operand_keeps_its_zeros_while_wgmma_runs(device):
     x, y = np.ones(7, np.float32), np.zeros(7, np.float32)
     assert_equal(device.run(source, a, b, x, y), -wide(a) @ wide(b))
     assert y.tolist() == [1] + 6 * [0]
+
+
+# The first dot's left operand stays in registers, and has the shape of the second's.
+KEPT_LEFT = """{hint} kernel k(q: f16[{m}, {d}], k: f16[L, {d}], v: f16[L, {d}]) -> (y: f32[{m}, {d}])
+    grid(1)
+{{
+    let t = load(q, [0, 0], [{m}, {d}]);
+    let doubled = t * 2;
+    let mut o = t as f32;
+    for j in range(cdiv(L, {d})) {{
+        let p = clamp(dot(doubled, transpose(load(k, [j, 0], [{d}, {d}]))), -3, 3) as f16;
+        o = dot(p, load(v, [j, 0], [{d}, {d}])) - o;
+    }}
+    store(y, [0, 0], o);
+}}"""
+KEPT_LEFT_SHAPES = [("", 64, 64), ("", 128, 128), ("@stages(1)", 128, 64), ("@warps(4)", 64, 128)]
+
+
+@pytest.mark.parametrize(("hint", "m", "d"), KEPT_LEFT_SHAPES)
+def test_a_left_operand_lasts_through_a_loop_of_two_dots(device, hint, m, d):
+    q, k, v = (integers(shape, "f16") for shape in ((m, d), (3 * d, d), (3 * d, d)))
+    expected = wide(q)
+    for keys, values in zip(np.split(wide(k), 3), np.split(wide(v), 3), strict=True):
+        expected = np.clip(2 * wide(q) @ keys.T, -3, 3) @ values - expected
+    assert_equal(device.run(KEPT_LEFT.format(hint=hint, m=m, d=d), q, k, v), expected)
+
+
+# Both warpgroups hold the whole of the first product.
+REPEATED_ROWS = """@warps(8) kernel k(q: f16[64, 32], k: f16[L, 32]) -> (y: f32[64, 32]) grid(1) {
+    let t = load(q, [0, 0], [64, 32]);
+    let mut o = zeros([64, 32], f32);
+    for j in range(cdiv(L, 128)) {
+        let p = clamp(dot(t, transpose(load(k, [j, 0], [128, 32]))), -3, 3) as f16;
+        o += dot(p, load(k, [0, 0], [128, 32]));
+    }
+    store(y, [0, 0], o);
+}"""
+
+
+def test_more_warps_than_a_product_has_rows_for(device):
+    q, k = integers((64, 32), "f16"), integers((256, 32), "f16")
+    expected = np.clip(wide(q) @ wide(k).T, -3, 3) @ np.tile(wide(k)[:128], (2, 1))
+    assert_equal(device.run(REPEATED_ROWS, q, k), expected)

@@ -1,12 +1,13 @@
 """What ptxas makes of the examples at their default parameters, and what compiling costs."""
 
 import functools
+import importlib.metadata
 import re
 import subprocess
 import sys
 
 import pytest
-from cases.test_fuzzed import HIGH_HALVES
+from cases.test_fuzzed import HIGH_HALVES, KEPT_LEFT, KEPT_LEFT_SHAPES, REPEATED_ROWS
 
 from harness import EXAMPLES, PTXAS, TILEC, run_tilec
 from harness.paths import SANITIZER_RUNTIME
@@ -110,6 +111,29 @@ def test_a_high_half_is_taken_by_a_shift(arch, tmp_path):
     (tmp_path / "k.tile").write_text(HIGH_HALVES)
     ptx = run_tilec(tmp_path / "k.tile", "--arch", arch, "-o", "-").stdout
     assert "shr.u64 shifted" in ptx and not re.search(r"mov\.b64\s+\{", ptx)
+
+
+def disassemble(cubin):
+    for wheel in importlib.metadata.distributions(name="nvidia-cuda-nvdisasm"):
+        (program,) = (file.locate() for file in wheel.files if file.name == "nvdisasm")
+        return subprocess.check_output([program, "--print-code", cubin], text=True)
+    return pytest.skip("needs nvidia-cuda-nvdisasm")
+
+
+@needs_ptxas
+@pytest.mark.parametrize(("hint", "m", "d"), KEPT_LEFT_SHAPES)
+def test_ptxas_keeps_a_left_operand_for_the_next_iteration(hint, m, d, tmp_path):
+    (tmp_path / "k.tile").write_text(KEPT_LEFT.format(hint=hint, m=m, d=d))
+    assemble(tmp_path / "k.tile", "sm_90a", tmp_path)
+    code = disassemble(tmp_path / "kernel.cubin")
+    lefts = re.findall(r"HGMMA\S+ R\d+, (R\d+),", code)[: 2 * d // 16]
+    assert len(set(lefts)) == 2 * d // 16, "the second dot's operand overwrites the first's"
+
+
+@needs_ptxas
+def test_a_product_that_two_warpgroups_repeat_has_its_registers(tmp_path):
+    (tmp_path / "k.tile").write_text(REPEATED_ROWS)
+    assert "Performance Loss" not in assemble(tmp_path / "k.tile", "sm_90a", tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -223,6 +223,10 @@ def chained_loop(b):
         n, d, trips = 128, 128, min(trips, 3)
     i, _, rows, _ = block_numbers(b)
     queries = Feed(b, dtype, (m, d), (rows, 1)).read(b, [i, "0"])
+    if b.chance(0.35):  # these stay in registers, beside weights of the same shape
+        queries = b.let(f"-({queries} as f32) as {dtype}", dtype, (m, d), SMALL)
+        n = d if d <= 64 else n
+    bias = b.exact(b.shaped(wide, (m, n)), SMALL) if b.chance(0.15) else None
     keys, values = Feed(b, dtype, (d, n), (1, trips)), Feed(b, dtype, (n, d), (trips, 1))
     tiles_text, most = tile_count(b, keys, trips)
     count = n * most
@@ -232,7 +236,8 @@ def chained_loop(b):
 
     def work(number, interrupt):
         text = f"dot({queries}, {keys.read(b, ['0', number])})"
-        scores = b.let_mut(text, wide, (m, n), SMALL * SMALL * d)
+        text += f" + {bias}" if bias else ""
+        scores = b.let_mut(text, wide, (m, n), SMALL * SMALL * d + SMALL)
         if b.chance(0.5):
             forms = ["where({0}, {1}, -3)", "{1} + where({0}, 0 as {2}, -3)"]
             text = f"{scores} = {b.choice(forms).format(index_mask(b, (m, n)), scores, wide)};"

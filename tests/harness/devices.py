@@ -203,8 +203,8 @@ class Device:
             _workers[simulate] = Worker(simulate)
         state, value = _workers[simulate].ask((self.setting, request))
         self.output, errors = _workers[simulate].take_output()
-        findings = [line for line in self.output.splitlines() if line.startswith("========= ")]
-        if state == "done" and set(findings) - {"========= COMPUTE-SANITIZER"}:
+        self.output = self.output.removeprefix("========= COMPUTE-SANITIZER\n")
+        if state == "done" and re.search("^========= ", self.output, re.MULTILINE):
             state, value = "failed", "compute-sanitizer has findings"
         if state == "done":
             return value

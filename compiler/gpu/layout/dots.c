@@ -1,6 +1,9 @@
 // Chooses each dot's instruction, and the layouts of its result and operands.
 #include "compiler/gpu/passes.h"
 
+// How many values are looked at for the source of a left operand.
+#define SEARCH_BUDGET 64
+
 static bool mixes_signs(const ir_kernel *kernel)
 {
     IR_WALK (inst, kernel->body) {
@@ -315,4 +318,34 @@ void gpu_plan_dots(gpu_plan *plan)
             plan_dot(plan, inst, chained[inst->results[0]->id]);
         }
     }
+}
+
+// Whether each iteration surely makes the tile again, from a ring or from a dot's result.
+static bool is_made_anew(const ir_value *tile, const ir_inst *loop, int *budget)
+{
+    const ir_inst *inst = tile->inst;
+    if (!tile->type.rank || --*budget < 0) {
+        return false;
+    }
+    if (!inst) {
+        return tile->region == loop->regions[0] &&
+               is_made_anew(loop_next(loop, loop_index_of(tile)), loop, budget);
+    }
+    if (!ir_region_within(inst->parent, loop->regions[0])) {
+        return false;
+    }
+    bool is_new = inst->op == IR_DOT || inst->op == IR_DOT_WAIT || inst->op == IR_RING_WAIT;
+    bool passes_on = ir_has_flag(inst, OP_ELEMENTWISE) || ir_is_shaping(inst) ||
+                     inst->op == IR_FROM_SHARED || inst->op == IR_VIEW || inst->op == IR_RELAYOUT;
+    for (int i = 0; passes_on && !is_new && i < inst->operand_count; i++) {
+        is_new = is_made_anew(inst->operands[i], loop, budget);
+    }
+    return is_new;
+}
+
+bool gpu_may_reuse_left(const ir_inst *dot)
+{
+    const ir_inst *loop = gpu_loop_around(dot);
+    int budget = SEARCH_BUDGET;
+    return loop && !is_made_anew(dot->operands[0], loop, &budget);
 }

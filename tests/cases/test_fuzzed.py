@@ -224,8 +224,8 @@ def test_a_padded_left_operand_keeps_its_zeros_while_wgmma_runs(device):
 
 
 # The first dot's left operand stays in registers, and has the shape of the second's.
-KEPT_LEFT = """{hint} kernel k(q: f16[{m}, {d}], k: f16[L, {d}], v: f16[L, {d}]) -> (y: f32[{m}, {d}])
-    grid(1)
+KEPT_LEFT = """{hint} kernel k(q: f16[{m}, {d}], k: f16[L, {d}], v: f16[L, {d}])
+    -> (y: f32[{m}, {d}]) grid(1)
 {{
     let t = load(q, [0, 0], [{m}, {d}]);
     let doubled = t * 2;

@@ -123,8 +123,12 @@ static int pack_words(const binding *bound, const view_list *views, const loaded
             count += pack_array(bound->args[i], &words[count]);
         }
     }
+    // A view keeps even an unused stride, which the code may take for an equal stride or extent.
     for (int i = 0; i < views->count; i++) {
-        count += pack_array(&views->items[i], &words[count]);
+        words[count++] = (uintptr_t)views->items[i].value.data;
+        for (int axis = 0; axis < views->items[i].rank; axis++) {
+            words[count++] = (uint64_t)views->items[i].strides[axis];
+        }
     }
     for (int i = 0; i < signature->extent_count; i++) {
         words[count++] = (uint64_t)bound->extents[i];

@@ -66,6 +66,28 @@ def test_each_launch_gets_code_that_is_right_for_it(device):
             assert_equal(y, np.where(np.arange(32) < n, expected, -9).astype(np.float32))
 
 
+@pytest.mark.parametrize(("m", "n"), [(1, 32), (16, 1), (1, 1), (3, 32)])
+def test_a_number_that_is_both_a_stride_and_an_extent(device, m, n):
+    source = COPY.replace("rows * pitch", "rows * n").replace(", pitch: I", "")
+    x = np.arange(512, dtype=np.float32)
+    expected = np.full((16, 32), -9, np.float32)
+    expected[:m, :n] = x[: m * n].reshape(m, n)
+    assert_equal(device.run(source, x, 0, m, n, I="i32"), expected)
+
+
+def test_one_stride_for_a_single_row_and_for_many(device):
+    source = """kernel k(a: f32[_], b: f32[_], m: int, n: int, pitch: int) -> (y: f32[8, 32])
+        grid(1) {
+        let rows, columns = arange(8)[:, none], arange(32);
+        let first = gather(a, [rows * pitch + columns], mask = rows < m);
+        store(y, [0, 0], first + gather(b, [rows * pitch + columns], mask = rows < n));
+    }"""
+    x = np.arange(512, dtype=np.float32)
+    expected = x.reshape(8, 64)[:, :32].copy()
+    expected[0] *= 2
+    assert_equal(device.run(source, x, x, 1, 8, 64), expected)
+
+
 @pytest.mark.parametrize("index, pitch", [("u32", 2**32 - 32), ("u32", 2**30), ("int", 2**62)])
 def test_offsets_that_wrap_into_the_array(device, index, pitch):
     x = np.arange(512, dtype=np.float32)

@@ -31,6 +31,8 @@ class Matrix:
         cuts = [0, 0, 0, 1, 3, 16] if self.is_odd else [0, 0, 0, 16]
         extents = [n * count for n, count in zip(shape, counts, strict=True)]
         extents = [n - cut if n > cut else n for n in extents for cut in [b.choice(cuts)]]
+        if b.chance(0.1):
+            extents[b.randrange(2)] = 1
         self.batches = b.block_count if is_written else b.choice([1, 1, 2, 3])
         strides, offset, length = self.lay_out(extents)
         access = "mut" if is_written else ""
@@ -69,7 +71,12 @@ class Matrix:
     def number(self, number):
         if self.type[0] == "u":
             number %= 2 ** int(self.type[1:])
-        if self.b.chance(0.7) or number == -(2**63):
+        # One parameter often serves as a stride and as an extent, and for several matrices.
+        for name, known in self.b.parameters.items():
+            is_same = known.declaration == f"{name}: {self.type}" and known.argument == number
+            if is_same and self.b.chance(0.5):
+                return name
+        if self.b.chance(0.7) or (self.type == "int" and abs(number) > 2**53):
             return self.b.scalar_parameter(self.type, number)
         return f"({number} as {self.type})"
 
@@ -196,8 +203,8 @@ def tile_numbers(b, counts, target=None):
         start = b.choice(
             ["block", "block", f"block - {b.scalar_parameter('i32', b.randint(0, 2))}"]
         )
-        start = "block" if target and not target.by_view else start
-        return b.choice([f"block % {n}", remainder(b, start, n), quotient(b, start, 2), b.index(n)])
+        start, any_index = ("block", "1") if target and not target.by_view else (start, b.index(n))
+        return b.choice([f"block % {n}", remainder(b, start, n), quotient(b, start, 2), any_index])
 
     return list(map(number, counts))
 

@@ -16,6 +16,8 @@
 
 // Bands grow no higher for a GPU with more.
 #define MOST_MULTIPROCESSORS 256
+// About as many small blocks as run at once.
+#define ADMITTING_BLOCKS 2048
 
 // The grid has fewer than 2^31 blocks, so all of this arithmetic is on u32s and none wraps.
 static ir_value *constant(ir_builder *at, int value)
@@ -225,6 +227,21 @@ static void run_many_blocks(const walk *state, ir_builder *at, ir_value *first)
     loop_close(&each, last, last[2]);
 }
 
+// Admitting the next launch costs the GPU as much as starting a block does, so only the last blocks
+// do it. The others have mostly ended by then, which admits it too.
+static void run_one_block(const walk *state, ir_builder *at, ir_value *number)
+{
+    run_block(state, at, number, constant(at, 0));
+    IR_FOR_EACH (inst, at->region) {
+        if (inst->op == IR_ADMIT_LATER) {
+            ir_builder here = ir_builder_before(at->kernel, inst);
+            ir_value *after = with_constant(&here, IR_ADD, number, ADMITTING_BLOCKS);
+            ir_value *workers = gpu_build_query(&here, IR_NUM_WORKERS, 0);
+            ir_add_operand(at->kernel, inst, ir_build_binary(&here, IR_LE, workers, after));
+        }
+    }
+}
+
 static void wrap(const gpu_plan *plan, ir_kernel *kernel)
 {
     walk state = {.plan = plan, .body = kernel->body};
@@ -241,11 +258,11 @@ static void wrap(const gpu_plan *plan, ir_kernel *kernel)
     } else if (plan->entry.packed > 1) {
         // The last thread block may have more warps than there are blocks left.
         ir_builder exists = open_if_exists(&state, &at, worker);
-        run_block(&state, &exists, worker, constant(&exists, 0));
+        run_one_block(&state, &exists, worker);
         ir_builder idle = branch_turn(&exists, NULL, 0);
         branch_close(&idle, NULL, 0);
     } else {
-        run_block(&state, &at, worker, constant(&at, 0));
+        run_one_block(&state, &at, worker);
     }
     ir_build(&at, IR_YIELD, NULL, 0);
 }

@@ -14,14 +14,14 @@ SHOW = """
 import sys, tilec
 (kernel,) = tilec.compile(sys.argv[1])
 def S(dtype, *shape): return tilec.ArraySpec(shape, dtype)
-print(eval(f"kernel.emit('stats', {sys.argv[2]})"))
+print(eval(f"kernel.emit(sys.argv[3], {sys.argv[2]})"))
 """
 
 
-def statistics(source, arguments, arch="sm_90", **more):
+def statistics(source, arguments, arch="sm_90", stage="stats", **more):
     """For a launch on a GPU with 132 multiprocessors."""
     variables = environment(arch, python=True, TILE_SIM_SMS=132, **more)
-    command = [sys.executable, "-c", SHOW, source, arguments]
+    command = [sys.executable, "-c", SHOW, source, arguments, stage]
     return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
 
 
@@ -53,6 +53,15 @@ def test_a_gpu_without_clusters_does_not_split():
 
 def test_splitting_can_be_switched_off():
     assert members(statistics(cases.PRODUCT, product(64, 32768), TILE_SPLIT=0)) == 1
+
+
+def test_a_stream_in_few_blocks_loads_further_ahead():
+    def stages(blocks):
+        source = cases.COLUMNS.format(step="acc * 2 + sum(tile, axis = 0)")
+        arrays = f"S('f32', 16384, {32 * blocks}), S('f32', {32 * blocks}), BM=128, BN=32"
+        return int(re.search(r"stages (\d+)", statistics(source, arrays))[1])
+
+    assert stages(132) > stages(133)
 
 
 def test_sums_without_dots_are_shared():

@@ -220,6 +220,21 @@ static bool loops_over_dots(const ir_kernel *kernel)
     return false;
 }
 
+// Whether the launch is so small that each block's rings must keep memory busy alone. Large blocks
+// of dots have a multiprocessor to themselves anyway, and a short stream is over too soon to gain.
+static bool is_sparse(const gpu_plan *plan, const ir_inst *first_loop)
+{
+    premises *given = plan->kernel->premises;
+    int is_small = step_has_blocks(given, plan->options->target->multiprocessors);
+    if (loops_over_dots(plan->kernel)) {
+        return plan->warps <= WARPGROUP_WARPS && premise_holds(given, is_small);
+    }
+    int64_t loaded = first_loop ? count_loaded_bytes(first_loop) : 0;
+    return loaded && premise_holds(given, step_and_ordered(given, is_small,
+                                                           step_int(given, MEMBER_BYTES / loaded),
+                                                           step_trips(given, first_loop)));
+}
+
 void gpu_split_sums(gpu_plan *plan)
 {
     premises *given = plan->kernel->premises;
@@ -228,16 +243,16 @@ void gpu_split_sums(gpu_plan *plan)
         return;
     }
     premises_follow(given, plan->kernel);
-    ir_inst *loop = target->largest_cluster > 1 ? find_first_loop(plan->kernel) : NULL;
-    const char *obstacle = loop ? find_obstacle(plan, loop) : NULL;
-    plan->members = loop && !obstacle ? choose_members(plan, loop) : 0;
+    ir_inst *loop = find_first_loop(plan->kernel);
+    plan->is_sparse = is_sparse(plan, loop);
+    if (!loop || target->largest_cluster <= 1) {
+        return;
+    }
+    const char *obstacle = find_obstacle(plan, loop);
+    plan->members = obstacle ? 0 : choose_members(plan, loop);
     if (plan->members) {
         take_turns(plan->kernel, loop, plan->members);
-    }
-    // Larger blocks have a multiprocessor to themselves anyway.
-    plan->is_sparse = plan->warps <= WARPGROUP_WARPS && loops_over_dots(plan->kernel) &&
-                      premise_holds(given, step_has_blocks(given, target->multiprocessors));
-    if (obstacle) {
+    } else if (obstacle) {
         explain(plan, loop, obstacle);
     }
 }

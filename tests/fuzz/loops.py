@@ -112,7 +112,7 @@ def derived(b, walk, body):
             (f"{count}, 0, -1", f"({counter} - 1)"),
             (count, f"({count} - 1 - {counter})"),
             (count, f"(({counter} + block) % {count})"),
-            (count, f"abs({loaded(b, walk, counter)})"),
+            (count, f"abs({loaded(b, walk, counter)} as int)"),
         ]
     )
     emit_loop(b, walk, f"for {counter} in range({arguments}) {{", number, body)

@@ -275,6 +275,7 @@ typedef struct {
     bool gathers; // some position is a tile
     // For each tile axis, the coordinates that are in bounds, or NULL where all are.
     LLVMValueRef begin[TILE_MAX_RANK], end[TILE_MAX_RANK];
+    int unreachable[TILE_MAX_RANK]; // how many of its last coordinates are never in bounds
 } array_site;
 
 array_site emit_array_site(emitter *e, const ir_inst *inst, const layout *in, LLVMValueRef thread);

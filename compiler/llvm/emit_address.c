@@ -36,6 +36,37 @@ static bool can_skip_clamps(const array_site *site, int axis)
            (along != known->fastest_axis || known->vector <= known->sure_vector);
 }
 
+// No coordinate from the result on is below `bound`, which is or makes up the axis's upper one.
+// A mask such as `arange(8192) < 5120` leaves `min(max(position + 5120, lower), extent)` there.
+static int64_t count_below(const ir_inst *access, int axis, const ir_value *bound)
+{
+    const ir_inst *inst = bound->inst;
+    int64_t count = INT64_MAX;
+    for (int side = 0; inst && inst->operand_count == 2 && side < 2; side++) {
+        const ir_value *own = inst->operands[side];
+        const ir_value *other = inst->operands[1 - side];
+        int64_t found = INT64_MAX;
+        scalar_bits bits = 0;
+        if (inst->op == IR_MIN || (inst->op == IR_MAX && other == ir_access_lower(access, axis))) {
+            found = count_below(access, axis, own);
+        } else if (inst->op == IR_ADD && other == ir_access_position(access, axis) &&
+                   ir_is_constant(own, &bits)) {
+            found = (int64_t)bits;
+        }
+        count = found < count ? found : count;
+    }
+    return count;
+}
+
+static int count_reachable(const ir_inst *inst, int axis, int extent)
+{
+    const gpu_access *known = inst->note->access;
+    wide_int count = count_below(inst, axis, ir_access_upper(inst, axis));
+    wide_int by_ranges = (wide_int)known->upper[axis].max - known->position[axis].min;
+    count = by_ranges < count ? by_ranges : count;
+    return count < 0 ? 0 : count < extent ? (int)count : extent;
+}
+
 static void check_scalar_position(emitter *e, array_site *site, int axis, LLVMValueRef position)
 {
     const ir_inst *inst = site->inst;
@@ -67,6 +98,7 @@ static void check_scalar_position(emitter *e, array_site *site, int axis, LLVMVa
         }
         return;
     }
+    site->unreachable[along] = extent - count_reachable(inst, axis, extent);
     if (range->min < -FAR && !is_uncut) {
         position = emit_clamp(e, position, -FAR, FAR);
     }
@@ -207,6 +239,12 @@ static LLVMValueRef check_bounds(emitter *e, const array_site *site, const coord
 
 LLVMValueRef emit_array_guard(emitter *e, const array_site *site, const coordinates *part)
 {
+    const ir_type *type = ir_access_type(site->inst);
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (part->at[axis] >= type->shape[axis] - site->unreachable[axis]) {
+            return LLVMConstNull(e->i1);
+        }
+    }
     LLVMValueRef guard = check_bounds(e, site, part, TILE_MAX_RANK);
     const ir_value *mask = ir_access_mask(site->inst);
     return mask->type.rank ? emit_and(e, guard, operand_at(e, mask, part)) : guard;

@@ -63,6 +63,10 @@ void emit_unpack(emitter *e, tile_dtype type, const words *packed, LLVMValueRef 
 void emit_read(emitter *e, const char *opcode, LLVMValueRef guard, address at, tile_dtype type,
                LLVMValueRef *elements, int count)
 {
+    // Padding that LLVM sees as a constant takes no registers, and its arithmetic is done once.
+    if (LLVMIsNull(guard)) {
+        return;
+    }
     words packed = emit_pack(e, type, elements, count);
     // Into a 16-bit register, ptxas would follow each load by a merge that waits for it.
     if (LLVMTypeOf(packed.values[0]) == e->i16) {
@@ -77,6 +81,9 @@ void emit_read(emitter *e, const char *opcode, LLVMValueRef guard, address at, t
 void emit_write(emitter *e, const char *opcode, LLVMValueRef guard, address at, tile_dtype type,
                 const LLVMValueRef *elements, int count)
 {
+    if (LLVMIsNull(guard)) {
+        return;
+    }
     words packed = emit_pack(e, type, elements, count);
     if (packed.count == 1) {
         emit_ptx(e, "%g%s%s [%v+%d], %v;", guard, opcode, packed.suffix, at.base, (int)at.offset,

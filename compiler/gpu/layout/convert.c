@@ -4,6 +4,8 @@
 
 // Each costs two selects for a word, and with more of them shared memory is cheaper.
 #define MOST_SHUFFLED_BITS 1
+// Of each thread: the elements of a tile that is loaded a second time.
+#define MOST_RELOADED 32
 
 struct version {
     struct version *next;
@@ -76,6 +78,26 @@ static ir_value *exchange(converter *state, ir_value *value, const layout *in)
                             gpu_in_registers(state->plan->memory, in));
 }
 
+// A small tile that is spread over two layouts, as the angles of a rotation are, comes from the L1
+// cache the second time. That needs no barrier, so later loads need not wait for it.
+static bool can_load_again(const converter *state, const ir_value *value, const layout *in)
+{
+    const ir_inst *inst = value->inst;
+    if (!inst || !in || !in->copy_mask || in->register_count > MOST_RELOADED) {
+        return false;
+    }
+    if (inst->op == IR_RESHAPE || inst->op == IR_CAST) {
+        in = inst->op == IR_CAST ? in : gpu_operand_layout(state->plan->memory, inst, 0, in);
+        return can_load_again(state, inst->operands[0], in);
+    }
+    bool can = inst->op == IR_LOAD && !gpu_is_in_loop(inst) && inst->note->access->read_only &&
+               !inst->note->access->ragged_alignment && gpu_access_tolerates(state->plan, inst, in);
+    for (int i = 0; can && i < inst->operand_count; i++) {
+        can = !inst->operands[i]->type.rank || !inst->operands[i]->place;
+    }
+    return can;
+}
+
 ir_value *convert_to_layout(converter *state, ir_value *value, const layout *in)
 {
     if (value->type.rank == 0 || (value->place && layout_equal(value->place->layout, in))) {
@@ -87,7 +109,8 @@ ir_value *convert_to_layout(converter *state, ir_value *value, const layout *in)
         }
     }
     // For a broadcast, that moves only its small operand.
-    bool is_cheap = !value->place || ir_match(value, IR_BROADCAST);
+    bool is_cheap =
+        !value->place || ir_match(value, IR_BROADCAST) || can_load_again(state, value, in);
     return remember(state, value,
                     is_cheap ? make_again(state, value, in) : exchange(state, value, in));
 }

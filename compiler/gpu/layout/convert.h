@@ -21,7 +21,8 @@ typedef struct {
 const layout *convert_home(const converter *state, const ir_value *value);
 // Whether a tile goes from one to the other without shared memory.
 bool convert_can_shuffle(const layout *from, const layout *to);
-// A tile with no place is made again, before its definition; any other is converted after it.
+// A tile with no place, or a small load, is made again, before its definition. Any other is
+// converted after it.
 ir_value *convert_to_layout(converter *state, ir_value *value, const layout *in);
 ir_value *convert_to_dense_buffer(converter *state, ir_value *value);
 ir_value *convert_to_dot_buffer(converter *state, const ir_inst *dot, int operand);

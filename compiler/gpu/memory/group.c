@@ -3,7 +3,8 @@
 // branches by which a ragged load is finished.
 //
 // So later loads move up to the first of their group, and a START_LOADS follows the last. Nothing
-// that writes is crossed, so no order changes that could be seen.
+// that writes is crossed, so no order changes that could be seen. Before that, the loads that do
+// not need a loaded scalar move up to it in the same way, so that they need not wait for it.
 #include "compiler/gpu/passes.h"
 
 // Of each thread, for one group: the registers that wait for its loads.
@@ -15,11 +16,13 @@
 typedef struct {
     const gpu_plan *plan;
     const bool *is_free;
-    // By value id: the group's first load, if the value is made after the group's last one.
+    // By value id: the group's first load, if the value is made after the group's last one, or is
+    // a scalar that the group is not to wait for.
     const ir_inst **after;
     ir_inst *first, *last;
     int words, loads;
     bool is_ragged;
+    bool follows_scalars; // groups start at those, and only change the order
 } grouper;
 
 static bool is_behind(const grouper *state, const ir_value *value)
@@ -57,8 +60,9 @@ static void move_up(grouper *state, ir_inst *inst)
 
 static void close_group(grouper *state)
 {
-    bool is_worth = state->first && !state->is_ragged && state->loads >= FEWEST_LOADS &&
-                    state->words <= MOST_WORDS_AHEAD && !gpu_is_in_loop(state->first) &&
+    bool is_worth = state->first && !state->follows_scalars && !state->is_ragged &&
+                    state->loads >= FEWEST_LOADS && state->words <= MOST_WORDS_AHEAD &&
+                    !gpu_is_in_loop(state->first) &&
                     !ir_contains(state->plan->kernel->body, IR_DOT);
     for (ir_inst *inst = state->first; is_worth && inst != state->last->next; inst = inst->next) {
         if (inst->op == IR_LOAD) {
@@ -72,6 +76,15 @@ static void close_group(grouper *state)
     state->first = NULL;
 }
 
+static bool starts_group(const grouper *state, const ir_inst *load, bool could_join, bool is_ragged)
+{
+    bool is_tile = load->results[0]->type.rank > 0;
+    if (state->follows_scalars) {
+        return !state->first && !is_tile && !gpu_is_in_loop(load);
+    }
+    return is_ragged || (!could_join && is_tile && !gpu_is_in_loop(load));
+}
+
 static void add_load(grouper *state, ir_inst *load)
 {
     const ir_value *tile = load->results[0];
@@ -83,13 +96,16 @@ static void add_load(grouper *state, ir_inst *load)
     bool could_join = state->first && can_move(state, load, 0);
     if (could_join && state->words + words <= MOST_WORDS_AHEAD) {
         move_up(state, load);
-    } else if (is_ragged || (!could_join && tile->type.rank && !gpu_is_in_loop(load))) {
+    } else if (starts_group(state, load, could_join, is_ragged)) {
         close_group(state);
         state->first = state->last = load;
         state->words = state->loads = state->is_ragged = 0;
     } else {
         state->after[tile->id] = state->first;
         return;
+    }
+    if (state->follows_scalars && !tile->type.rank) {
+        state->after[tile->id] = state->first;
     }
     state->words += words;
     state->loads += loads;
@@ -109,7 +125,7 @@ static void group_region(grouper *state, const ir_region *region)
                 inst->note->access->stays = true;
             }
             add_load(state, inst);
-        } else if (gpu_can_run_ahead(inst) || ir_is_shaping(inst)) {
+        } else if (gpu_can_run_ahead(inst) || ir_is_shaping(inst) || inst->op == IR_PREFETCH) {
             state->after[inst->results[0]->id] = state->first;
         } else {
             close_group(state);
@@ -122,8 +138,10 @@ static void group_region(grouper *state, const ir_region *region)
 
 void gpu_group_loads(gpu_plan *plan)
 {
-    grouper state = {.plan = plan,
-                     .is_free = gpu_find_free_tiles(plan->kernel),
-                     .after = ARENA_NEW(plan->memory, const ir_inst *, plan->kernel->value_count)};
-    group_region(&state, plan->kernel->body);
+    const bool *is_free = gpu_find_free_tiles(plan->kernel);
+    for (int round = 0; round < 2; round++) {
+        grouper state = {.plan = plan, .is_free = is_free, .follows_scalars = round == 0};
+        state.after = ARENA_NEW(plan->memory, const ir_inst *, plan->kernel->value_count);
+        group_region(&state, plan->kernel->body);
+    }
 }

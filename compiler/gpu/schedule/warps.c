@@ -8,6 +8,8 @@
 #define MOST_PACKED_BYTES 2048
 // Of each thread. Blocks that hold no more are over so soon that twice as many are packed.
 #define MOST_TINY_WORDS 20
+// The elements of a row that is reduced. A longer one is faster in a cluster of two small blocks.
+#define MOST_IN_ONE_BLOCK 24576
 
 typedef struct {
     const ir_value *largest; // of the tiles in registers
@@ -15,6 +17,8 @@ typedef struct {
     bool has_wgmma;
     bool crosses_threads; // a reduction or scan, which fewer threads make cheaper
     bool crosses_in_loop;
+    bool reduces_rows; // the largest tiles lie outside loops, and meet only in reductions
+    int own_loads;     // of such tiles, that no other block loads
     bool is_slow_to_address;
     bool needs_one_block;
     const ir_type *heaviest, *heaviest_in_loop; // of the tiles that are accessed
@@ -46,6 +50,35 @@ static bool is_slow_to_address(const gpu_plan *plan, const ir_inst *inst)
            tile->shape[along] < ir_element_count(tile);
 }
 
+// Whether no element need pass from one thread to another.
+static bool stays_in_threads(const ir_inst *inst)
+{
+    return ir_has_flag(inst, OP_ELEMENTWISE | OP_ACCESS) || inst->op == IR_ARANGE ||
+           inst->op == IR_BROADCAST || inst->op == IR_IF || inst->op == IR_YIELD ||
+           (inst->op == IR_RESHAPE && gpu_keeps_axes(inst));
+}
+
+static void find_rows(const gpu_plan *plan, demands *found)
+{
+    const unsigned *grid_axes = gpu_find_grid_axes(plan->kernel);
+    unsigned all_axes = 0;
+    IR_WALK (inst, plan->kernel->body) {
+        all_axes |= inst->op == IR_BLOCK_ID ? 1U << inst->index : 0;
+    }
+    bool is_plain = true;
+    IR_WALK (inst, plan->kernel->body) {
+        bool makes = inst->result_count && !is_larger(found->largest, inst->results[0]);
+        bool takes = inst->operand_count && !is_larger(found->largest, inst->operands[0]);
+        if (makes || takes) {
+            is_plain &= !gpu_is_in_loop(inst) && (inst->op == IR_REDUCE || stays_in_threads(inst));
+            found->reduces_rows |= inst->op == IR_REDUCE;
+            found->own_loads +=
+                inst->op == IR_LOAD && !(all_axes & ~grid_axes[inst->results[0]->id]);
+        }
+    }
+    found->reduces_rows &= is_plain;
+}
+
 static demands find_demands(const gpu_plan *plan)
 {
     demands found = {0};
@@ -75,6 +108,9 @@ static demands find_demands(const gpu_plan *plan)
             found.crosses_in_loop |= gpu_is_in_loop(inst);
         }
         found.needs_one_block |= inst->op == IR_DOT || inst->op == IR_BLOCK_CALL;
+    }
+    if (found.crosses_threads) {
+        find_rows(plan, &found);
     }
     return found;
 }
@@ -129,7 +165,11 @@ static int warps_for_streaming(const gpu_plan *plan, const demands *found, int64
         elements * bytes <= MOST_PACKED_BYTES) {
         warps = 1;
     }
-    while (warps < 8 && !gpu_tiles_fit(plan, warps, WORDS_MANY_BLOCKS) &&
+    // More warps for a lone row would leave fewer rows on their way from memory.
+    bool is_lone_row = found->reduces_rows && found->own_loads == 1;
+    while (warps < 8 &&
+           !(is_lone_row ? gpu_is_light(plan, warps)
+                         : gpu_tiles_fit(plan, warps, WORDS_MANY_BLOCKS)) &&
            elements > WARP_SIZE * (int64_t)warps) {
         warps *= 2;
     }
@@ -178,11 +218,13 @@ static bool is_crowded(const gpu_plan *plan, int64_t elements, int warps)
 }
 
 // Spreads tiles that would leave room for few blocks on a multiprocessor, or would spill.
-static void spread_tiles(const gpu_plan *plan, int64_t elements, int most_cluster, int *warps,
-                         int *cluster)
+static void spread_tiles(const gpu_plan *plan, const demands *found, int64_t elements,
+                         int most_cluster, int *warps, int *cluster)
 {
     bool has_hint = plan->choices.warps > 0;
-    if (!has_hint && is_crowded(plan, elements, *warps) &&
+    // A block that has a multiprocessor to itself leaves memory idle while it reduces.
+    bool prefers_cluster = found->reduces_rows && most_cluster > 1 && elements > MOST_IN_ONE_BLOCK;
+    if (!has_hint && !prefers_cluster && is_crowded(plan, elements, *warps) &&
         !is_crowded(plan, elements, 2 * *warps)) {
         *warps *= 2;
     }
@@ -209,7 +251,7 @@ bool gpu_choose_warps(gpu_plan *plan)
     int most_warps = found.has_wgmma ? 8 : MOST_WARPS;
     int cluster = 1;
     if (!found.dot) {
-        spread_tiles(plan, elements, most_cluster, &warps, &cluster);
+        spread_tiles(plan, &found, elements, most_cluster, &warps, &cluster);
     }
     // These two limits hold whatever the hint says.
     while (elements > (int64_t)MOST_ELEMENTS * WARP_SIZE * warps * cluster) {

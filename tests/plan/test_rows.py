@@ -1,0 +1,43 @@
+"""That the kernels of cases/test_rows.py take the paths that they are there to test."""
+
+import re
+
+import pytest
+from cases import test_rows as cases
+from plan.test_flat_paths import plan_for
+from plan.test_long_sums import statistics
+
+pytestmark = pytest.mark.devices("sim90")
+
+NORM = """kernel k<N>(x: bf16[M, N], z: bf16[M, N], w: bf16[N]) -> (y: bf16[M, N]) grid(M) {{
+    let row = load(x[bid(0)], [0], [N]) as f32{more};
+    let centred = row - mean(row);
+    let scaled = centred * rsqrt(mean(centred * centred));
+    store(y[bid(0)], [0], scaled * (load(w, [0], [N]) as f32 + 1) + row);
+}}"""
+
+
+def test_registers_that_only_hold_padding_are_not_loaded(device):
+    source = cases.PADDED.replace("f32[_]", "bf16[_]")
+    rows = [(64 * 1152,)] * 2
+    ptx = plan_for(device, source, "k", *rows, 0, 64, stage="ptx", D=1152, TILE=2048, warps=1)
+    assert len(re.findall(r"ld\.global", ptx)) == len(re.findall(r"st\.global", ptx)) == 5
+
+
+def test_a_small_tile_is_loaded_for_each_layout_and_after_what_does_not_need_its_index():
+    arrays = "S('bf16', 8, 32, 64), S('bf16', 8, 4, 64), S('f32', 5, 64), S('i64', 8)"
+    text = statistics(cases.SCALED_HEADS, arrays, stage="gpu-ir")
+    assert "to_shared" not in text
+    assert re.findall(r"= load (\w+)", text)[:4] == ["at", "q", "table", "table"]
+
+
+@pytest.mark.parametrize(("more", "threads"), [("", 64), (" + load(z[bid(0)], [0], [N])", 128)])
+def test_a_lone_row_takes_fewer_warps(device, more, threads):
+    rows = [(64, 2048)] * 2
+    text = plan_for(device, NORM.format(more=more), "k", *rows, (2048,), stage="stats")
+    assert f"  {threads} threads," in text
+
+
+@pytest.mark.parametrize(("width", "block"), [(24576, "512 threads,"), (32000, "cluster of 2")])
+def test_a_long_row_takes_two_small_blocks(device, width, block):
+    assert block in plan_for(device, cases.CENTRED, "k", (64, width), stage="stats")

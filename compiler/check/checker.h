@@ -24,7 +24,7 @@ typedef struct variable {
     const symbol *name; // NULL for a flag of control flow
     source_span span;
     value content;
-    bool is_mutable;
+    bool is_mutable, is_counter;
     source_span first_constant; // what a `let mut` starts from, if that is a constant
     int shadowed;               // the variable that this one hides, or -1
     int callable;               // this or the nearest hidden one that is a function, or -1

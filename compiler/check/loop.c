@@ -381,6 +381,7 @@ static void check_iteration(checker *check, const ast_node *statement, value cou
     get_integer(bounds->step, &step);
     counter.step = (int64_t)step;
     int index = variable_declare(check, statement->first->name, statement->first->span, counter);
+    variable_at(check, index)->is_counter = true;
     check_block(check, statement->third);
     variables_drop(check, index);
     focus(check, statement->span);

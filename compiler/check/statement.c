@@ -137,6 +137,11 @@ static void fail_immutable(checker *check, const ast_node *target, int index)
                     name, name);
         report_help(check->context, "a variable that can name another array is `let mut v = %s;`",
                     name);
+    } else if (known->is_counter) {
+        fail(check, target->span, "cannot assign to `%s`, the counter of a `for`", name);
+        report_help(check->context,
+                    "change a copy, `let mut %s = %s;`, or steer the loop by writing a `while`",
+                    name, name);
     } else {
         fail(check, target->span, "cannot assign to `%s`, which is not `mut`", name);
         report_help(check->context, "declare it with `let mut %s = ...;`", name);

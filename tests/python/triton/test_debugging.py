@@ -57,3 +57,24 @@ def test_an_assertion_shows_its_values(target):
     ):
         run_triton(target, kernel, np.array([1, 2, 9, 3], np.int32), 5)
     assert printed.getvalue() == "x is int32[4]\n"
+
+
+@on_host
+def test_a_float_prints_its_bits_in_hex(target):
+    def kernel(X):
+        tl.device_print("x", tl.load(X), hex=True)
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        run_triton(target, kernel, np.array([-1.5], np.float32))
+    assert printed.getvalue() == "pid (0, 0, 0) x: 0xbfc00000\n"
+
+
+@on_host
+def test_emit_takes_the_grid(target):
+    @triton.jit
+    def kernel(X):
+        tl.store(X + tl.program_id(0), 1.0)
+
+    x = np.zeros(8, np.float32)
+    shown = kernel.emit("ptx", x, grid=(8,), arch="sm_90a")
+    assert shown == kernel.warmup(x, grid=(8,)).emit("ptx", "sm_90a") and "st.global" in shown

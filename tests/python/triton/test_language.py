@@ -158,6 +158,48 @@ def test_libdevice(target):
     )
 
 
+@on_host
+def test_the_interpreter_names_the_line_of_a_function_that_it_lacks(target):
+    with pytest.raises(tilec.Error, match=r"test_language.py:\d+.*`__nv_erfinvf` is device code"):
+        elementwise(target, lambda x: tl.extra.libdevice.erfinv(x), np.zeros(4, f32))
+
+
+@everywhere
+def test_pointers_are_joined_split_and_gathered(target):
+    def kernel(X, Y):
+        at = tl.arange(0, 4)
+        even, odd = (X + tl.arange(0, 8)).reshape(4, 2).split()
+        tl.store(Y + at, tl.load(tl.gather(even, 3 - at, 0)))
+        tl.store(tl.join(Y + 4 + at, Y + 8 + at), tl.join(tl.load(odd), tl.load(even)))
+        tl.store(tl.cat(Y + 16 + at, Y + 12 + at, True), tl.load(tl.interleave(odd, even)))
+
+    y = np.zeros(20, i32)
+    run_triton(target, kernel, np.arange(8, dtype=i32), y)
+    assert y.tolist() == [6, 4, 2, 0, 1, 3, 5, 7, 0, 2, 4, 6, 5, 4, 7, 6, 1, 0, 3, 2]
+
+
+@on_host
+def test_pointers_into_two_tensors_are_not_joined(target):
+    def kernel(X, Y):
+        tl.store(tl.join(X, Y), 1)
+
+    with pytest.raises(triton.CompilationError, match="joins only pointers of one type into one"):
+        run_triton(target, kernel, np.zeros(1, i32), np.zeros(1, i32))
+
+
+@on_host
+def test_what_types_tell_of_themselves(target):
+    floats = tl.float8e4nv, tl.float8e5, tl.float16, tl.bfloat16, tl.float32, tl.float64
+    assert [each.fp_mantissa_width for each in floats] == [3, 2, 10, 7, 23, 52]
+    assert [each.exponent_bias for each in floats] == [7, 15, 15, 127, 127, 1023]
+
+    def function(x):
+        kind = x.type.with_element_ty(tl.int32)
+        return tl.full(kind.get_block_shapes(), kind.numel + x.dtype.exponent_bias, kind)
+
+    assert elementwise(target, function, np.zeros(2, f16), dtype=i32).tolist() == [17, 17]
+
+
 @on_gpus
 def test_inline_assembly(target):
     def plain(x):

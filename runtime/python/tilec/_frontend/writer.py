@@ -238,9 +238,14 @@ class Writer:
     def source(self, header: Sequence[str], origin: Origin) -> str:
         """The whole file, with a line directive wherever the count would go astray."""
         kernel = self.defined(header, origin, self.body)
-        computed = [each.node for each in walk(self.body) if isinstance(each, Compute)]
-        if declarations := sorted({node.declaration for node in computed} - {""}):
-            self.functions[:0] = [(None, line) for line in [*declarations, ""]]
+        # Errors about an external function point at its declaration, so that stands for a call.
+        calls = {
+            each.node.declaration: each.origin
+            for each in walk(self.body)
+            if isinstance(each, Compute) and each.node.declaration
+        }
+        if calls:
+            self.functions[:0] = [*((calls[line], line) for line in sorted(calls)), (None, "")]
         text, file, line = [], "", 0
         for place, content in [*self.functions, *kernel]:
             if place and (place.file, place.line) != (file, line):

@@ -15,7 +15,7 @@ from tilec._frontend.operands import Tile, converted, known_integer, named, of_g
 from tilec._frontend.statics import Range, plain
 from tilec._frontend.values import TileValue, describe
 from tilec.triton import _arithmetic
-from tilec.triton._types import int1, int32
+from tilec.triton._types import get_int_dtype, int1, int32
 
 
 def program_id(axis: int) -> Tile:
@@ -74,9 +74,18 @@ def static_print(
     print(*shown, sep=sep, end=end, flush=flush)
 
 
+def bits_of(value: Any) -> Any:
+    if isinstance(value, TileValue) and value.dtype.is_float:
+        return _arithmetic.reinterpreted(value, get_int_dtype(value.dtype.bitwidth, signed=False))
+    return value
+
+
 def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
     place = text.show(current(), tuple(map(program_id, (0, 1, 2))))
-    shown = [text.show(current(), each, "#x" if hex else "") for each in args]
+    shown = [
+        text.show(current(), bits_of(each), "#x") if hex else text.show(current(), each)
+        for each in args
+    ]
     label = (
         prefix.rstrip(": ") + ":"
         if args and isinstance(prefix, str)

@@ -74,14 +74,20 @@ class KernelInterface:
         return self.run(*specs, grid=grid, warmup=True, **kwargs)
 
     def emit(
-        self, stage: Any = "tile", /, *args: Any, arch: str | None = None, **kwargs: Any
+        self,
+        stage: Any = "tile",
+        /,
+        *args: Any,
+        arch: str | None = None,
+        grid: Any = (1,),
+        **kwargs: Any,
     ) -> str:
         """What the kernel becomes for these arguments, with no need of a GPU.
 
         "tile" is Tile source to keep and edit. The other stages, such as "stats" and "ptx", are
         those of `tilec.Kernel.emit`. An autotuned kernel shows the configuration that it would run.
         """
-        return self.warmup(*args, grid=(1,), **kwargs).emit(stage, arch)  # type: ignore[no-any-return]
+        return self.warmup(*args, grid=grid, **kwargs).emit(stage, arch)  # type: ignore[no-any-return]
 
     def inspect(self, block: Block, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
         """Launches it on the interpreter, and gives each tile that one program names."""

@@ -182,6 +182,7 @@ class Pointer(Compound):
     __getitem__ = _shapes.subscript
     broadcast_to, expand_dims, permute = _shapes.broadcast_to, _shapes.expand_dims, _shapes.permute
     ravel, reshape, trans, view = _shapes.ravel, _shapes.reshape, _shapes.trans, _shapes.view
+    gather, split = _shapes.gather, _shapes.split
     T = property(_shapes.trans)
 
 

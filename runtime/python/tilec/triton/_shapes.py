@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilec._frontend import program, shapes
-from tilec._frontend.errors import TileTypeError
+from tilec._frontend.errors import TileTypeError, TileUnsupportedFeatureError
 from tilec._frontend.operands import (
     Tile,
     as_tuple,
@@ -48,13 +48,17 @@ def zeros_like(input: Any) -> Tile:
     return zeros(tile_of(input).shape, tile_of(input).dtype)
 
 
+def is_pointer(value: Any) -> bool:
+    return isinstance(value, Compound) and hasattr(value, "offset")
+
+
 def rearranging(function: Callable[..., Tile]) -> Callable[..., Any]:
     """On pointers, it is done to their offsets."""
 
     @functools.wraps(function)
     def apply(input: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(input, Compound) and hasattr(input, "offset"):
-            return input.at(function(input.offset, *args, **kwargs))  # type: ignore[attr-defined]
+        if is_pointer(input):
+            return input.at(function(input.offset, *args, **kwargs))
         return function(tile_of(input), *args, **kwargs)
 
     return apply
@@ -132,11 +136,22 @@ def item(input: Any) -> Tile:
     return scalar_of(input, "item")
 
 
-def cat(input: Any, other: Any, can_reorder: bool = False, dim: int = 0) -> Tile:
+def mixed(function: Callable[[Tile, Tile], Tile], first: Any, second: Any) -> Any:
+    """Pointers that hold the offsets of both, as `function` arranges them."""
+    if not (is_pointer(second) and first.shares_arrays(second) and first.dtype == second.dtype):
+        raise TileUnsupportedFeatureError("tilec joins only pointers of one type into one tensor")
+    return first.at(function(first.offset.as_tensor(), second.offset.as_tensor()))
+
+
+def cat(input: Any, other: Any, can_reorder: bool = False, dim: int = 0) -> Any:
+    if is_pointer(input):
+        return mixed(functools.partial(cat, dim=dim), input, other)
     return shapes.cat((input, other), dim)
 
 
-def join(a: Any, b: Any) -> Tile:
+def join(a: Any, b: Any) -> Any:
+    if is_pointer(a):
+        return mixed(join, a, b)
     if tile_of(a).dtype is not tile_of(b).dtype:
         raise TileTypeError(f"{describe(a)} and {describe(b)} differ in type")
     shape = common_shape(tile_of(each).shape for each in (a, b))
@@ -144,7 +159,9 @@ def join(a: Any, b: Any) -> Tile:
     return make(program.call("stack", tiles, axis=len(shape)), tiles[0].dtype, (*shape, 2))
 
 
-def split(a: Any) -> tuple[Tile, ...]:
+def split(a: Any) -> tuple[Any, ...]:
+    if is_pointer(a):
+        return tuple(map(a.at, split(a.offset.as_tensor())))
     tile = tile_of(a)
     if tile.shape[-1:] != (2,):
         raise TileTypeError(f"`split` needs a last axis of 2, but this is {describe(a)}")
@@ -154,7 +171,9 @@ def split(a: Any) -> tuple[Tile, ...]:
     )
 
 
-def interleave(a: Any, b: Any) -> Tile:
+def interleave(a: Any, b: Any) -> Any:
+    if is_pointer(a):
+        return mixed(interleave, a, b)
     pairs = join(a, b)
     return reshaped(pairs, (*pairs.shape[:-2], 2 * pairs.shape[-2])) if pairs.shape[1:] else pairs
 
@@ -165,7 +184,9 @@ def flip(x: Any, dim: int | None = None) -> Tile:
     return make(program.call("flip", tile, axis=axis), tile.dtype, tile.shape)
 
 
-def gather(src: Any, index: Any, axis: int) -> Tile:
+def gather(src: Any, index: Any, axis: int) -> Any:
+    if is_pointer(src):
+        return src.at(gather(src.offset.as_tensor(), index, axis))
     tile, places = tile_of(src), integers_of(index, "index")
     at = axis_of(axis, len(tile.shape))
     across = [(*each.shape[:at], *each.shape[at + 1 :], len(each.shape)) for each in (tile, places)]

@@ -1,10 +1,11 @@
 """Triton's types, and its wrapper for constants."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from tilec._frontend.dtypes import ElementType, Number
+from tilec._frontend.dtypes import FLOAT_FORMATS, ElementType, Number
 from tilec._frontend.errors import TileTypeError, TileUnsupportedFeatureError, TileValueError
 from tilec._frontend.values import Compound, Shape, describe
 
@@ -17,6 +18,9 @@ class Queries:
 
     def is_block(self) -> bool:
         return isinstance(self, block_type)
+
+    def with_element_ty(self, scalar_ty: Any) -> Any:
+        return block_type(scalar_ty, self.shape) if isinstance(self, block_type) else scalar_ty
 
 
 class dtype(Queries, ElementType):
@@ -33,6 +37,19 @@ class dtype(Queries, ElementType):
     @property
     def itemsize(self) -> int:
         return self.bitwidth // 8
+
+    @property
+    def fp_mantissa_width(self) -> int:
+        return self._format()[0] - 1
+
+    @property
+    def exponent_bias(self) -> int:
+        return 1 - self._format()[1]
+
+    def _format(self) -> tuple[int, int, float]:
+        if not dtype_of(self).is_float:
+            raise TileTypeError(f"{self} has no mantissa or exponent")
+        return FLOAT_FORMATS[self.tile_name]
 
     @property
     def scalar(self) -> "dtype":
@@ -127,6 +144,13 @@ class block_type(Queries, Compound):
     def __init__(self, element_ty: Any, shape: Shape) -> None:
         self.element_ty = self.scalar = element_ty
         self.shape = tuple(shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    def get_block_shapes(self) -> Shape:
+        return self.shape
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, block_type) and vars(self) == vars(other)

@@ -26,9 +26,9 @@ def test_padding_counts_and_is_not_stored(device, width, tile, start):
     assert_equal(y, expected)
 
 
-SCALED_HEADS = """kernel k(q: mut bf16[T, 32, 64], kv: mut bf16[T, 4, 64], table: f32[_, 64], at: i64[T])
-    grid(T)
-{
+SCALED_HEADS = """kernel k(
+    q: mut bf16[T, 32, 64], kv: mut bf16[T, 4, 64], table: f32[_, 64], at: i64[T],
+) grid(T) {
     let t = bid(0);
     let scales = load(table[at[t]], [0], [64]);
     store(q[t], [0, 0], load(q[t], [0, 0], [32, 64]) * scales);

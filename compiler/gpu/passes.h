@@ -112,6 +112,9 @@ const layout *gpu_access_layout(const gpu_plan *plan, const ir_inst *inst);
 // Whether it is nearly as fast in this one.
 bool gpu_access_tolerates(const gpu_plan *plan, const ir_inst *inst, const layout *in);
 
+// owners.c
+array_set gpu_find_owned_arrays(const gpu_plan *plan);
+
 // tma.c
 // Why TMA cannot move this access's tile, or NULL if it can.
 const char *gpu_tma_obstacle(const gpu_plan *plan, const ir_inst *inst);

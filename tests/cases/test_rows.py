@@ -54,3 +54,21 @@ CENTRED = """kernel k<N>(x: bf16[M, N]) -> (y: f32[M, N]) grid(M) {
 def test_a_row_that_two_blocks_share(device):
     x = integers((2, 32000), "bf16")
     assert_equal(device.run(CENTRED, x), (wide(x) - wide(x).sum(1, keepdims=True)).astype("f4"))
+
+
+GRADIENTS = """kernel k<TILE>(dc: bf16[M, N], a: mut bf16[M, N], b: mut bf16[M, N]) grid(M) {
+    let r = bid(0);
+    let slope = load(dc[r], [0], [TILE]);
+    let x, y = load(a[r], [0], [TILE]), load(b[r], [0], [TILE]);
+    store(a[r], [0], slope * y + x);
+    store(b[r], [0], slope * x - y);
+}"""
+
+
+@pytest.mark.parametrize(("width", "tile"), [(1000, 1024), (1001, 1024), (14336, 16384)])
+def test_two_rows_are_updated_in_place(device, width, tile):
+    dc, a, b = (integers((2, width), "bf16") for _ in range(3))
+    expected = wide(dc) * wide(b) + wide(a), wide(dc) * wide(a) - wide(b)
+    device.run(GRADIENTS, dc, a, b, TILE=tile)
+    assert_equal(wide(a), expected[0])
+    assert_equal(wide(b), expected[1])

@@ -20,6 +20,7 @@ typedef struct {
     // still in that part.
     footprint *head;
     bool in_head;
+    array_set owned; // whose elements each stay with one thread, and so need no barrier
 } flow;
 
 static void mark(uint64_t *granules, const gpu_buffer *buffer)
@@ -154,6 +155,8 @@ static void visit_instruction(const gpu_plan *plan, flow *state, ir_inst *inst)
         return;
     }
     footprint touched = footprint_of(plan, inst);
+    touched.read &= ~state->owned;
+    touched.written &= ~state->owned;
     // The end of a ring only finishes the writes that began in it.
     if (inst->op != IR_RING_END) {
         touch(plan, state, inst, &touched);
@@ -219,7 +222,7 @@ static const ir_region *find_sharing_region(const gpu_plan *plan, const footprin
 void gpu_place_barriers(gpu_plan *plan)
 {
     footprint head = {0};
-    flow state = {.head = &head, .in_head = true};
+    flow state = {.head = &head, .in_head = true, .owned = gpu_find_owned_arrays(plan)};
     visit_region(plan, &state, plan->kernel->body);
     // A persistent block starts over, and one of a cluster must outlive the writes to its memory.
     for (int i = 0; i < SHARED_WORDS && plan->entry.cluster > 1; i++) {

@@ -120,6 +120,11 @@ bool gpu_is_light(const gpu_plan *plan, int warps)
            plan->loaded_words <= MOST_LOADED_WORDS * threads;
 }
 
+bool gpu_two_hold_loads(const gpu_plan *plan)
+{
+    return plan->loaded_words <= (int64_t)MOST_HELD_BY_TWO * 2 * BORDERLINE_WARPS * WARP_SIZE;
+}
+
 int gpu_words_left(const gpu_plan *plan, gpu_budget budget)
 {
     return (int)budget - (int)(plan->peak_words / plan->space.count);

@@ -28,6 +28,8 @@ bool gpu_tiles_fit(const gpu_plan *plan, int warps, gpu_budget budget);
 // The same for WORDS_MANY_BLOCKS, and only the tiles that must be held whole, or are loaded
 // together.
 bool gpu_is_light(const gpu_plan *plan, int warps);
+// Whether two blocks of 16 warps could each hold all that they load together.
+bool gpu_two_hold_loads(const gpu_plan *plan);
 
 // The rest are for a plan that has its warps.
 // What the tiles leave each thread of a budget. It may be negative.

@@ -41,3 +41,10 @@ def test_a_lone_row_takes_fewer_warps(device, more, threads):
 @pytest.mark.parametrize(("width", "block"), [(24576, "512 threads,"), (32000, "cluster of 2")])
 def test_a_long_row_takes_two_small_blocks(device, width, block):
     assert block in plan_for(device, cases.CENTRED, "k", (64, width), stage="stats")
+
+
+@pytest.mark.parametrize(("tile", "block"), [(8192, "256 threads,"), (16384, "cluster of 2")])
+def test_an_update_of_long_rows_is_spread_and_has_no_barrier(device, tile, block):
+    rows = [(64, tile)] * 3
+    assert block in plan_for(device, cases.GRADIENTS, "k", *rows, stage="stats", TILE=tile)
+    assert "barrier" not in plan_for(device, cases.GRADIENTS, "k", *rows, TILE=tile)

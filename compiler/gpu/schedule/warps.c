@@ -17,8 +17,9 @@ typedef struct {
     bool has_wgmma;
     bool crosses_threads; // a reduction or scan, which fewer threads make cheaper
     bool crosses_in_loop;
-    bool reduces_rows; // the largest tiles lie outside loops, and meet only in reductions
-    int own_loads;     // of such tiles, that no other block loads
+    // The largest tiles lie outside loops, and their threads never meet, or only in reductions.
+    bool is_elementwise, reduces_rows;
+    int own_loads; // of such tiles, that no other block loads
     bool is_slow_to_address;
     bool needs_one_block;
     const ir_type *heaviest, *heaviest_in_loop; // of the tiles that are accessed
@@ -76,6 +77,7 @@ static void find_rows(const gpu_plan *plan, demands *found)
                 inst->op == IR_LOAD && !(all_axes & ~grid_axes[inst->results[0]->id]);
         }
     }
+    found->is_elementwise = is_plain && !found->reduces_rows;
     found->reduces_rows &= is_plain;
 }
 
@@ -109,7 +111,7 @@ static demands find_demands(const gpu_plan *plan)
         }
         found.needs_one_block |= inst->op == IR_DOT || inst->op == IR_BLOCK_CALL;
     }
-    if (found.crosses_threads) {
+    if (found.largest && found.largest->type.rank) {
         find_rows(plan, &found);
     }
     return found;
@@ -222,8 +224,10 @@ static void spread_tiles(const gpu_plan *plan, const demands *found, int64_t ele
                          int most_cluster, int *warps, int *cluster)
 {
     bool has_hint = plan->choices.warps > 0;
-    // A block that has a multiprocessor to itself leaves memory idle while it reduces.
-    bool prefers_cluster = found->reduces_rows && most_cluster > 1 && elements > MOST_IN_ONE_BLOCK;
+    // A block that has a multiprocessor to itself leaves memory idle while it reduces or stores.
+    bool is_alone = found->reduces_rows ? elements > MOST_IN_ONE_BLOCK
+                                        : found->is_elementwise && !gpu_two_hold_loads(plan);
+    bool prefers_cluster = is_alone && most_cluster > 1 && *warps >= 8;
     if (!has_hint && !prefers_cluster && is_crowded(plan, elements, *warps) &&
         !is_crowded(plan, elements, 2 * *warps)) {
         *warps *= 2;

@@ -48,3 +48,12 @@ def test_an_update_of_long_rows_is_spread_and_has_no_barrier(device, tile, block
     rows = [(64, tile)] * 3
     assert block in plan_for(device, cases.GRADIENTS, "k", *rows, stage="stats", TILE=tile)
     assert "barrier" not in plan_for(device, cases.GRADIENTS, "k", *rows, TILE=tile)
+
+
+def test_a_matrix_keeps_its_block_and_the_wide_loads_of_a_transposed_operand():
+    source = """kernel k(a: f32[M, N], b: f32[N, M]) -> (c: f32[M, N]) grid(M / 128, N / 128) {
+        let i, j = bid(0), bid(1);
+        store(c, [i, j], load(a, [i, j], [128, 128]) + load(transpose(b), [i, j], [128, 128]));
+    }"""
+    text = statistics(source, "S('f32', 1024, 1024), S('f32', 1024, 1024)")
+    assert "cluster" not in text and text.count("16-byte accesses") == 3

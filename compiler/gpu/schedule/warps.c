@@ -219,6 +219,15 @@ static bool is_crowded(const gpu_plan *plan, int64_t elements, int warps)
     return elements > (int64_t)each * WARP_SIZE * warps;
 }
 
+static bool is_one_row(const ir_type *tile)
+{
+    int long_axes = 0;
+    for (int axis = 0; axis < tile->rank; axis++) {
+        long_axes += tile->shape[axis] > 1;
+    }
+    return long_axes == 1;
+}
+
 // Spreads tiles that would leave room for few blocks on a multiprocessor, or would spill.
 static void spread_tiles(const gpu_plan *plan, const demands *found, int64_t elements,
                          int most_cluster, int *warps, int *cluster)
@@ -227,7 +236,9 @@ static void spread_tiles(const gpu_plan *plan, const demands *found, int64_t ele
     // A block that has a multiprocessor to itself leaves memory idle while it reduces or stores.
     bool is_alone = found->reduces_rows ? elements > MOST_IN_ONE_BLOCK
                                         : found->is_elementwise && !gpu_two_hold_loads(plan);
-    bool prefers_cluster = is_alone && most_cluster > 1 && *warps >= 8;
+    // A matrix stays, since a cluster cannot stage an access that runs across its layout.
+    bool prefers_cluster =
+        is_alone && is_one_row(&found->largest->type) && most_cluster > 1 && *warps >= 8;
     if (!has_hint && !prefers_cluster && is_crowded(plan, elements, *warps) &&
         !is_crowded(plan, elements, 2 * *warps)) {
         *warps *= 2;

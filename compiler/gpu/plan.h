@@ -261,6 +261,8 @@ bool gpu_fills_only_by_tma(const gpu_plan *plan);
 int gpu_ragged_width(const ir_inst *inst, const layout *in);
 // Whether a ragged load may read its edges at any point up to the end of its region.
 bool gpu_may_read_late(const gpu_plan *plan, const ir_inst *load);
+// Whether two elements of an access's tile may have one position.
+bool gpu_may_collide(const ir_inst *inst);
 // The most neighbours that a plain access may try to move at once.
 int gpu_plain_width(const ir_inst *inst);
 // The one operation, which commutes, by which a reduction combines two elements; or NULL.

@@ -333,9 +333,11 @@ int gpu_shared_for_streams(const gpu_plan *plan)
     const gpu_target *target = plan->options->target;
     int64_t registers = plan->peak_words + (int64_t)FEWEST_OTHER_REGISTERS * plan->space.count;
     int64_t share = target->shared_bytes * registers / target->registers;
-    // Two members of clusters may have to share a multiprocessor.
-    int64_t least = !plan->is_sparse ? 0 : target->shared_bytes * (plan->members ? 2 : 5) / 5;
-    share = share > least ? share : least;
+    if (plan->is_sparse) {
+        // Two members of clusters may have to share a multiprocessor.
+        int least = plan->members ? target->shared_bytes * 2 / 5 : target->shared_bytes;
+        share = share > least ? share : least;
+    }
     int most = target->shared_bytes / 4 * (2 * registers > target->registers ? 3 : 2);
     return plan->choices.stages || share > most ? most : (int)share;
 }

@@ -164,25 +164,11 @@ void emit_prefetch(emitter *e, const ir_inst *inst)
 }
 
 // Weak stores to one place would be a race, in which no value need win.
-static bool may_collide(const ir_inst *store)
-{
-    const ir_type *type = ir_access_type(store);
-    int64_t distinct = 1;
-    for (int axis = 0; axis < store->access->rank; axis++) {
-        int along = store->access->tile_axis[axis];
-        if (ir_access_position(store, axis)->type.rank) {
-            return true;
-        }
-        distinct *= along < 0 ? 1 : type->shape[along];
-    }
-    return distinct < ir_element_count(type);
-}
-
 const char *emit_store_opcode(const emitter *e, const ir_inst *store)
 {
     const char *strong =
         e->plan->entry.cluster > 1 ? "st.relaxed.cluster.global" : "st.relaxed.cta.global";
-    return may_collide(store) ? strong : "st.global";
+    return gpu_may_collide(store) ? strong : "st.global";
 }
 
 static void store_vectors(emitter *e, const array_site *site, int widest)

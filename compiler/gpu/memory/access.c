@@ -395,6 +395,20 @@ bool gpu_may_read_late(const gpu_plan *plan, const ir_inst *load)
            (access->read_only || !gpu_arrays_written_in(plan, load->parent));
 }
 
+bool gpu_may_collide(const ir_inst *inst)
+{
+    const ir_type *type = ir_access_type(inst);
+    int64_t distinct = 1;
+    for (int axis = 0; axis < inst->access->rank; axis++) {
+        int along = inst->access->tile_axis[axis];
+        if (ir_access_position(inst, axis)->type.rank) {
+            return true;
+        }
+        distinct *= along < 0 ? 1 : type->shape[along];
+    }
+    return distinct < ir_element_count(type);
+}
+
 int gpu_plain_width(const ir_inst *inst)
 {
     const gpu_access *access = inst->note->access;

@@ -17,16 +17,11 @@ static bool has_distinct_places(const gpu_plan *plan, const ir_inst *inst)
 {
     const ir_access *access = inst->access;
     const array_facts *facts = &plan->entry.facts.arrays[access->param];
-    bool is_view = plan->kernel->signature->params[access->param].is_view;
-    int64_t distinct = 1;
-    for (int axis = 0; axis < access->rank; axis++) {
-        int along = access->tile_axis[axis];
-        if (along >= 0 && (!is_view || (facts->has_unit_axis && facts->unit_axis == axis))) {
-            distinct *= ir_access_type(inst)->shape[along];
-        }
-    }
-    return distinct == ir_element_count(ir_access_type(inst)) &&
-           gpu_has_scalar_operands(inst, access->rank);
+    const ir_type *tile = ir_access_type(inst);
+    int along = facts->has_unit_axis ? access->tile_axis[facts->unit_axis] : -1;
+    bool is_one_run = along >= 0 && tile->shape[along] == ir_element_count(tile);
+    return !gpu_may_collide(inst) &&
+           (is_one_run || !plan->kernel->signature->params[access->param].is_view);
 }
 
 // Whether each element moves once, by the one thread that holds it.

@@ -121,11 +121,10 @@ static int count_places(const gpu_plan *plan, int members, bool has_dots)
     return plan->options->target->multiprocessors * eighths / 8 / members;
 }
 
-static int choose_members(const gpu_plan *plan, const ir_inst *loop)
+static int choose_members(const gpu_plan *plan, const ir_inst *loop, int64_t sum_bytes)
 {
     premises *given = plan->kernel->premises;
     int trips = step_trips(given, loop);
-    int64_t sum_bytes = count_sum_bytes(plan, loop);
     bool has_dots = ir_contains(loop->regions[0], IR_DOT);
     int64_t loaded = count_loaded_bytes(loop);
     int members = 0;
@@ -174,7 +173,7 @@ static void take_turns(ir_kernel *kernel, ir_inst *loop, int members)
 }
 
 // Why members cannot share the loop, or NULL.
-static const char *find_obstacle(const gpu_plan *plan, const ir_inst *loop)
+static const char *find_obstacle(const gpu_plan *plan, const ir_inst *loop, int64_t bytes)
 {
     scalar_bits step = 0;
     if (!ir_is_constant(loop->operands[2], &step) || step < 1 || step > INT32_MAX ||
@@ -184,7 +183,6 @@ static const char *find_obstacle(const gpu_plan *plan, const ir_inst *loop)
     if (!ends_in_one_member(plan->kernel, loop)) {
         return "a write, a print or the like comes before its end, or a dot after it";
     }
-    int64_t bytes = count_sum_bytes(plan, loop);
     if (!bytes) {
         return "it does more than add to totals of 32 or 64 bits";
     }
@@ -248,8 +246,9 @@ void gpu_split_sums(gpu_plan *plan)
     if (!loop || target->largest_cluster <= 1) {
         return;
     }
-    const char *obstacle = find_obstacle(plan, loop);
-    plan->members = obstacle ? 0 : choose_members(plan, loop);
+    int64_t sum_bytes = count_sum_bytes(plan, loop);
+    const char *obstacle = find_obstacle(plan, loop, sum_bytes);
+    plan->members = obstacle ? 0 : choose_members(plan, loop, sum_bytes);
     if (plan->members) {
         take_turns(plan->kernel, loop, plan->members);
     } else if (obstacle) {

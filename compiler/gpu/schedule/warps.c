@@ -111,7 +111,7 @@ static demands find_demands(const gpu_plan *plan)
         }
         found.needs_one_block |= inst->op == IR_DOT || inst->op == IR_BLOCK_CALL;
     }
-    if (found.largest && found.largest->type.rank) {
+    if (!found.dot && found.largest && found.largest->type.rank) {
         find_rows(plan, &found);
     }
     return found;

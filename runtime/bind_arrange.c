@@ -191,14 +191,6 @@ static tile_dtype type_of_scalar(const tile_arg *arg)
     return arg->kind == TILE_ARG_UINT ? TILE_U64 : TILE_I64;
 }
 
-static scalar_bits convert(tile_dtype from, scalar_bits value, tile_dtype to)
-{
-    scalar_bits converted = scalar_cast(from, to, value);
-    // A cast would saturate an infinity too, whose bits follow those of the finite limit.
-    bool stays_infinite = to == TILE_F8E5M2 && isinf(scalar_to_double(from, value));
-    return stays_infinite ? converted + 1 : converted;
-}
-
 static bool fits(tile_dtype from, scalar_bits value, tile_dtype to, scalar_bits converted)
 {
     if (dtype_is_float(to)) {
@@ -226,7 +218,7 @@ tile_status bind_scalar(const char *name, tile_dtype type, const tile_arg *arg, 
         return FAIL(TILE_ERROR_TYPE, "%s: expected %s, but got %s", name, dtype_table[type].name,
                     is_scalar(arg) ? "a float" : kind_text(arg));
     }
-    *bits = from == type ? value : convert(from, value, type);
+    *bits = from == type ? value : scalar_hold(from, value, type);
     if (from != type && !fits(from, value, type, *bits)) {
         char text[32];
         scalar_format(text, sizeof text, from, value);

@@ -244,3 +244,10 @@ scalar_bits scalar_cast(tile_dtype from, tile_dtype to, scalar_bits value)
     }
     return scalar_from_int(to, scalar_to_int(from, value));
 }
+
+scalar_bits scalar_hold(tile_dtype from, scalar_bits value, tile_dtype to)
+{
+    // The bits of an infinity follow those of the finite limit.
+    bool was_saturated = to == TILE_F8E5M2 && from != to && isinf(scalar_to_double(from, value));
+    return scalar_cast(from, to, value) + was_saturated;
+}

@@ -60,6 +60,8 @@ bool dtype_from_name(const char *name, tile_dtype *type);
 scalar_bits dtype_max_value(tile_dtype type);
 scalar_bits dtype_min_value(tile_dtype type);
 
+// A number that takes a type without a cast. As `scalar_cast`, but an f8e5m2 keeps an infinity.
+scalar_bits scalar_hold(tile_dtype from, scalar_bits value, tile_dtype to);
 // The language's `x as to`. The other four are the same, to and from f64 and i64.
 scalar_bits scalar_cast(tile_dtype from, tile_dtype to, scalar_bits value);
 double scalar_to_double(tile_dtype from, scalar_bits value);

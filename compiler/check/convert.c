@@ -176,7 +176,11 @@ value adopt(checker *check, value number, tile_dtype type)
         warn_if_quotient(check, number);
         warn_if_vanishing(check, number, type);
     }
-    return cast_value(check, number, type);
+    value result = cast_value(check, number, type);
+    if (type == TILE_F8E5M2 && is_constant_number(number) && is_float(number)) {
+        result.bits = scalar_hold(TILE_F64, cast_value(check, number, TILE_F64).bits, type);
+    }
+    return result;
 }
 
 void warn_if_quotient(checker *check, value number)

@@ -256,7 +256,7 @@ static scalar_bits parse_constant(ir_reader *r, tile_dtype type)
         reader_fail(r, "a number");
     }
     r->at = end;
-    return scalar_from_double(type, number);
+    return scalar_hold(TILE_F64, scalar_from_double(TILE_F64, number), type);
 }
 
 static void parse_assert(ir_reader *r, const ir_inst *inst)

@@ -1,5 +1,6 @@
 """Grids, parameters, filled results, refusals, print and assert."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -70,6 +71,20 @@ def test_an_f8_scalar_is_never_clamped(device, dtype, held, refused):
         with pytest.raises(TileError, match=f"x: (.*) is out of range for {dtype}") as failure:
             device.run(source, x)
         assert float(str(failure.value).split("x: ")[1].split()[0]) == x
+
+
+def test_an_f8e5m2_keeps_an_infinity_unless_it_is_cast(device):
+    source = """
+    const HIGH = inf as f32;
+    kernel k(x: f8e5m2[N], given: f8e5m2 = -inf) -> (y: f32[8]) grid(1) {
+        store(y, [0], load(x, [0], [2], pad = -inf) as f32);
+        store(y, [1], load(x, [0], [2], pad = HIGH) as f32);
+        store(y, [2], where(arange(2) < N, load(x, [0], [2], pad = 0), inf) as f32);
+        y[6] = given as f32;
+        y[7] = inf as f8e5m2 as f32;
+    }"""
+    x = np.ones(1, ml_dtypes.float8_e5m2)
+    assert_equal(device.run(source, x), [1, -np.inf, 1, np.inf, 1, np.inf, -np.inf, 57344])
 
 
 def test_parameters_and_extents(device):

@@ -391,6 +391,19 @@ def test_a_pointer_from_memory_needs_consent(target):
         run_triton(target, kernel, addresses, out)
 
 
+@everywhere
+def test_an_infinite_constant_stays_infinite_in_eight_bits(target):
+    def kernel(X, out):
+        at = tl.arange(0, 2)
+        tl.store(out + at, tl.load(X + at, mask=at < 1, other=float("-inf")).to(tl.float32))
+        tl.store(out + 2 + at, tl.full([2], float("inf"), tl.float8e5).to(tl.float32))
+        tl.store(out + 4, tl.full([], float("inf"), tl.float32).to(tl.float8e5).to(tl.float32))
+
+    out = np.zeros(5, f32)
+    run_triton(target, kernel, np.ones(2, ml_dtypes.float8_e5m2), out)
+    assert_same(out, np.array([1, -np.inf, np.inf, np.inf, 57344], f32))
+
+
 @on_host
 def test_refusals(target):
     def scaled(X):
@@ -417,8 +430,26 @@ def test_refusals(target):
     def asserted(X):
         tl.static_assert(X.dtype.element_ty.is_int(), "only integers")  # here
 
+    def chained(X, n):
+        tl.store(X, 1.0, mask=tl.program_id(0) < n & tl.program_id(0) > 0)  # here
+
+    def bounded(X):
+        tl.store(X, 1.0, boundary_check=(0,))  # here
+
+    def numpy_function(X):
+        np.exp(tl.load(X))  # here
+
+    half = np.dtype("float16")
+
+    def numpy_type(X):
+        tl.load(X).to(half)  # here
+
     x = np.zeros(4, f32)
     for kernel, args, words in [
+        (chained, [x, 4], "write `(a < b) & (c < d)`"),
+        (bounded, [x], "is for block pointers"),
+        (numpy_function, [x], "look for one in `tilec.triton.language`"),
+        (numpy_type, [x], "use the type in `tilec.triton.language`"),
         (scaled, [x], "no `dot_scaled`"),
         (threads, [x], "no `num_threads`"),
         (impure, [x], "`is_pure`"),

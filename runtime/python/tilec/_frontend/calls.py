@@ -88,7 +88,7 @@ def call(evaluator: Evaluator, function: Any, args: Sequence[Any], kwargs: dict[
             if isinstance(result, KeysView | ValuesView | ItemsView | list)
             else result
         )
-    package = evaluator.language.package
+    package = evaluator.language.operations
     hint = f"; it is NumPy's, so look for one in `{package}`" if is_numpy(function) else ""
     raise TileTypeError(f"{describe(function)} cannot be called in a kernel{hint}")
 

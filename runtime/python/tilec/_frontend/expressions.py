@@ -26,6 +26,7 @@ from tilec._frontend.values import (
 
 if TYPE_CHECKING:
     from tilec._frontend.evaluator import Evaluator
+    from tilec._frontend.language import Language
 
 # The names of Python's special methods.
 OPERATORS = {
@@ -54,7 +55,7 @@ OPERATORS = {
 }
 
 
-def usable(value: Any, name: str) -> Any:
+def usable(language: Language, value: Any, name: str) -> Any:
     """Refuses an object from outside that could change after the kernel is compiled."""
     if isinstance(value, Undefined):
         raise type(value.error)(value.error.message)
@@ -64,9 +65,12 @@ def usable(value: Any, name: str) -> Any:
     if is_record(value):
         check_record(type(value))
     elif not callable(value):
-        hint = (
-            "pass it as an argument" if hasattr(value, "shape") else "make it a number or a tuple"
-        )
+        if any(each.__name__ == "dtype" for each in type(value).__mro__):
+            hint = f"use the type in `{language.operations}`"
+        elif hasattr(value, "shape"):
+            hint = "pass it as an argument"
+        else:
+            hint = "make it a number or a tuple"
         raise TileTypeError(f"{name} is {describe(value)}, which cannot be a constant: {hint}")
     return value
 
@@ -75,7 +79,7 @@ def name(evaluator: Evaluator, node: ast.Name) -> Any:
     value = evaluator.find(node.id)
     if evaluator.scope.holder_of(node.id) and not isinstance(value, Undefined):
         return value
-    return usable(value, f"`{node.id}`")
+    return usable(evaluator.language, value, f"`{node.id}`")
 
 
 def items(evaluator: Evaluator, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
@@ -152,7 +156,7 @@ def attribute_of(evaluator: Evaluator, value: Any, name: str) -> Any:
         found = class_attribute(evaluator, type(value), value, name)
     if found is MISSING or isinstance(found, dict) and not isinstance(value, type | ModuleType):
         return found
-    return usable(found, f"`{name}`")
+    return usable(evaluator.language, found, f"`{name}`")
 
 
 def attribute(evaluator: Evaluator, node: ast.Attribute) -> Any:
@@ -209,6 +213,13 @@ def compare_pair(evaluator: Evaluator, sign: ast.cmpop, left: Any, right: Any) -
 
 
 def compare(evaluator: Evaluator, node: ast.Compare) -> Any:
+    if not evaluator.language.compares_bits_in_chains and any(
+        isinstance(inner, ast.BinOp) and isinstance(inner.op, ast.BitAnd | ast.BitOr | ast.BitXor)
+        for inner in node.comparators[:-1]
+    ):
+        raise TileSyntaxError(
+            "`&`, `|` and `^` bind more tightly than a comparison: write `(a < b) & (c < d)`"
+        )
     operands = [evaluator.value(node.left)]
 
     def link(sign: ast.cmpop, right: ast.expr) -> Any:
@@ -347,7 +358,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     ast.BoolOp: logical,
     ast.Call: call,
     ast.Compare: compare,
-    ast.Constant: lambda evaluator, node: usable(node.value, "this"),
+    ast.Constant: lambda evaluator, node: usable(evaluator.language, node.value, "this"),
     ast.Dict: lambda evaluator, node: mapping(evaluator, zip(node.keys, node.values, strict=True)),
     ast.FormattedValue: formatted,
     ast.GeneratorExp: comprehension,

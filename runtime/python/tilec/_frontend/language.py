@@ -12,9 +12,11 @@ class Language:
     """Its operations are plain functions and methods that emit code, which a kernel just calls."""
 
     package: str  # whose functions and classes those are
+    operations: str  # the module in which users find them
     tile_class: type[TileValue]
     constant_mark: str  # the annotation that makes a parameter a constant
     subscript_hint: str = ""  # ends the message that refuses `tile[0]`
+    compares_bits_in_chains: bool = True  # whether `a < b & c < d` may be meant as Python reads it
     # What runs in place of Python's own functions, such as `max` and `print`.
     replacements: Mapping[object, Any]
     # Functions that take their arguments unevaluated, each with its name in statics.py.

@@ -144,7 +144,8 @@ def converted(value: Any, dtype: ElementType) -> Tile:
     """As an explicit cast does it."""
     number = value.constant if isinstance(value, TileValue) else value
     if isinstance(number, Number):
-        return constant(number, dtype)
+        is_cast = isinstance(value, TileValue) and value.dtype is not dtype
+        return constant(dtype.convert(number) if is_cast else number, dtype)
     tile = tile_of(value)
     if tile.dtype is dtype:
         return tile

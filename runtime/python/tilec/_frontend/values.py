@@ -6,6 +6,7 @@ dicts and frozen dataclasses may hold those.
 
 import copy
 import dataclasses
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -67,6 +68,9 @@ class TileValue(Value):
 
     @classmethod
     def of_constant(cls, value: Number, dtype: ElementType) -> Self:
+        if dtype.tile_name == "f8e5m2" and abs(value) == math.inf:  # which a cast would saturate
+            bits = Node(["0x7c as u8" if value > 0 else "0xfc as u8"], 0, is_repeated=True)
+            return cls(program.repeated_call("bitcast", bits, dtype), dtype, (), value)
         value = dtype.convert(value)
         return cls(program.typed_literal(shortest(value, dtype), dtype), dtype, (), value)
 

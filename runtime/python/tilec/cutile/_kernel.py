@@ -134,7 +134,7 @@ def describe(name: str, value: Any, role: Role, passed: list[Any]) -> Any:
         )
     if role.is_constant or value is None:
         value = value.item() if is_numpy_scalar and not isinstance(value, type) else value
-        return usable(Dependencies(kernel._language).adopt(value), f"`{name}`")
+        return usable(kernel._language, Dependencies(kernel._language).adopt(value), f"`{name}`")
     passed.append(value)
     if isinstance(value, Number) or is_numpy_scalar:
         number = _hooks.number(name, value)

@@ -29,7 +29,7 @@ def over_all(pick: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 class CuTile(Language):
-    package = "tilec.cutile"
+    package = operations = "tilec.cutile"
     tile_class = Tile
     constant_mark = "ct.Constant[int]"
     subscript_hint = "; `ct.extract` takes a part of it"

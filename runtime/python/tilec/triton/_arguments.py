@@ -103,7 +103,7 @@ class Sorter:
             or value is None
             or (spec & ONE and type(value) is not bool and isinstance(value, int) and value == 1)
         ):
-            return usable(Dependencies(LANGUAGE).adopt(value), f"`{name}`")
+            return usable(LANGUAGE, Dependencies(LANGUAGE).adopt(value), f"`{name}`")
         if isinstance(value, Number):
             self.scalars.append(value)
             return ScalarArgument(dtype or scalar_type(value))

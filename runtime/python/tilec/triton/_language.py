@@ -55,6 +55,8 @@ class HostFunction:
 
 class Triton(Language):
     package = "tilec.triton"
+    operations = "tilec.triton.language"
+    compares_bits_in_chains = False
     tile_class = tensor
     constant_mark = "tl.constexpr"
     subscript_hint = (

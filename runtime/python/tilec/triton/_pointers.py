@@ -316,6 +316,8 @@ def store(
             raise TileTypeError("a block pointer takes `boundary_check`, and no mask")
         pointer.store_block(value, boundary_check)
         return
+    if boundary_check:
+        raise TileTypeError("`boundary_check` is for block pointers: give a mask")
     through_each(pointer, mask, partial(store_through, value))
 
 

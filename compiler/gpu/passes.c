@@ -13,6 +13,7 @@ typedef struct {
 
 static const gpu_pass passes[] = {
     {"relax-atomics", .run = gpu_relax_atomics},
+    {"hoist-loads", .run = gpu_hoist_loads},
     {"swap-operands", .run = gpu_swap_operands},
     {"shorten-steps", .run = gpu_shorten_steps},
     {"prepare-dots", .run = gpu_prepare_dots},

@@ -18,6 +18,7 @@ gpu_rule gpu_rule_operations, gpu_rule_dot_notes, gpu_rule_access_notes, gpu_rul
     gpu_rule_waits, gpu_rule_offsets, gpu_rule_blocks;
 
 void gpu_relax_atomics(gpu_plan *plan);
+void gpu_hoist_loads(gpu_plan *plan);
 void gpu_swap_operands(gpu_plan *plan);
 void gpu_shorten_steps(gpu_plan *plan);
 void gpu_prepare_dots(gpu_plan *plan);

@@ -16,14 +16,14 @@ static bool streams_tiles(const ir_inst *loop)
     return loads;
 }
 
-// Whether it is an innermost `for` that works on scalars alone, and writes. ptxas starts the loads
-// of several iterations together only where no write lies between them.
+// Whether it is an innermost `for` that loads only scalars, and writes. ptxas starts the loads of
+// several iterations together only where no write lies between them.
 static bool is_scalar_walk(const gpu_plan *plan, const ir_inst *loop)
 {
     const ir_region *body = loop->regions[0];
-    return loop->op == IR_FOR && !gpu_works_on_tiles(loop) && !ir_contains(body, IR_FOR) &&
-           !ir_contains(body, IR_LOOP) && ir_contains(body, IR_LOAD) &&
-           gpu_arrays_written_in(plan, body);
+    return loop->op == IR_FOR && !streams_tiles(loop) && !ir_contains(body, IR_DOT) &&
+           !ir_contains(body, IR_FOR) && !ir_contains(body, IR_LOOP) &&
+           ir_contains(body, IR_LOAD) && gpu_arrays_written_in(plan, body);
 }
 
 bool pipeliner_is_stream(const gpu_plan *plan, const ir_inst *loop)
@@ -47,10 +47,12 @@ static bool is_own_data(const pipeliner *state, const ir_value *tile)
     return tile->type.rank && !state->indexes[tile->id] && state->grid_axes[tile->id];
 }
 
-// A ragged load needs its data at once.
+// A ragged load needs its data at once, unless it is so small that it goes an element at a time.
 static bool gains_by_a_lead(const pipeliner *state, const ir_inst *load)
 {
-    return is_own_data(state, load->results[0]) && !load->note->access->ragged_alignment;
+    const ir_value *tile = load->results[0];
+    return is_own_data(state, tile) && (!load->note->access->ragged_alignment ||
+                                        ir_element_count(&tile->type) <= state->plan->space.count);
 }
 
 // The loads of tiles that can start early, and gain by it.

@@ -135,3 +135,22 @@ def test_a_gather_whose_indices_repeat(device, index):
     rows = eval(index.replace("/", "//"), {"i": i, "start": start})
     is_read = (rows >= 0) & (rows < 30) & (i // 16 != 3)
     assert_equal(device.run(source, x, -1), np.where(is_read[..., None], x[rows % 30], -1))
+
+
+DECODE = """kernel k<M>(q: f16[M, 64], keys: f16[L, 64], v: f16[L, 64]) -> (o: f32[M, 64]) grid(1) {
+    let query = load(q, [0, 0], [M, 64]);
+    let mut acc = zeros([M, 64], f32);
+    for j in range(cdiv(L, 64)) {
+        let s = dot(query, transpose(load(keys, [j, 0], [64, 64])));
+        acc += dot((s - max(s, axis = 1)[:, none]) as f16, load(v, [j, 0], [64, 64]));
+    }
+    store(o, [0, 0], acc);
+}"""
+
+
+@pytest.mark.parametrize("rows", [5, 16])
+def test_warps_that_share_the_columns_of_a_few_rows_of_scores(device, rows):
+    q, keys, v = (integers((count, 64), "f16") for count in (rows, 192, 192))
+    scores = (wide(q) @ wide(keys).T).reshape(rows, 3, 64)
+    expected = (scores - scores.max(2, keepdims=True)).reshape(rows, 192) @ wide(v)
+    assert_equal(device.run(DECODE, q, keys, v), expected)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from cases.test_small_dots import DOTS, SCALED, SCALINGS
+from cases.test_small_dots import DECODE, DOTS, SCALED, SCALINGS
 from plan.test_paths import count, plan_of, usual_plan
 
 from harness import PTXAS, run_tilec
@@ -47,3 +47,8 @@ def test_a_complex_product_is_one_loop():
     plan = usual_plan(DOTS, "--kernel", "fft")
     assert count(plan, "dot") == 12 and "followers=3" in plan
     assert "skew_bytes" in plan
+
+
+@pytest.mark.parametrize(("rows", "is_shared"), [(16, True), (64, False)])
+def test_warps_do_not_each_repeat_a_few_rows_of_scores(rows, is_shared, tmp_path):
+    assert bool(count(plan_of(DECODE, tmp_path, f"M={rows}"), "to_shared")) == is_shared

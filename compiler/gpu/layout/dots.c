@@ -3,6 +3,8 @@
 
 // How many values are looked at for the source of a left operand.
 #define SEARCH_BUDGET 64
+// The elements of a right operand that are worth a barrier, if warps then read only a part each.
+#define FEWEST_SHARED 4096
 
 static bool mixes_signs(const ir_kernel *kernel)
 {
@@ -288,6 +290,9 @@ static void plan_dot(gpu_plan *plan, ir_inst *dot, chaining chained)
         draft = wgmma_result(type, plan->space, chained);
         chosen->promotes = needs_long_sums && !gpu_starts_at_zero(dot);
     } else if (chosen->kind == DOT_MMA) {
+        // With no rows to split, as in decoding, every warp would repeat all of a large product.
+        chained.gives &= type->shape[type->rank - 2] > chosen->shape->m || type->rank > 2 ||
+                         ir_element_count(&dot->operands[1]->type) < FEWEST_SHARED;
         draft = mma_result(type, plan->space, chosen->shape->m, chained);
         chosen->promotes = needs_long_sums;
         if (gpu_find_wgmma(target, operand)) {

@@ -18,6 +18,8 @@
 #define MOST_MULTIPROCESSORS 256
 // About as many small blocks as run at once.
 #define ADMITTING_BLOCKS 2048
+// Of the tiles of packed blocks that start so seldom that all may admit, which is faster for them.
+#define FEWEST_LASTING_WORDS 8192
 
 // The grid has fewer than 2^31 blocks, so all of this arithmetic is on u32s and none wraps.
 static ir_value *constant(ir_builder *at, int value)
@@ -232,6 +234,10 @@ static void run_many_blocks(const walk *state, ir_builder *at, ir_value *first)
 static void run_one_block(const walk *state, ir_builder *at, ir_value *number)
 {
     run_block(state, at, number, constant(at, 0));
+    int packed = state->plan->entry.packed;
+    if (packed > 1 && packed * state->plan->peak_words >= FEWEST_LASTING_WORDS) {
+        return;
+    }
     IR_FOR_EACH (inst, at->region) {
         if (inst->op == IR_ADMIT_LATER) {
             ir_builder here = ir_builder_before(at->kernel, inst);

@@ -21,16 +21,16 @@
 // What is known and wanted of a value.
 typedef struct {
     const ir_value *value;
-    const ir_value *run; // the `arange` that it has as a term, if any,
-    int run_axis;        // and the axis along which that now lies, or -1
-    int zero_bits;       // wanted of it, apart from its run,
-    uint64_t purposes;   // and what for
-    bool is_position;    // it is part of one along a unit axis,
-    bool lacks_run;      // which has no run,
-    bool is_last;        // and it spans the last axis of that tile
-    uint64_t masked;     // the purposes of the masks that it is part of,
-    unsigned cut_axes;   // its axes along which their accesses run,
-    int cut_bits;        // and the zero bits that a cut there should have
+    const ir_value *run;           // the `arange` that it has as a term, if any,
+    int run_axis;                  // and the axis along which that now lies, or -1
+    int zero_bits;                 // wanted of it, apart from its run,
+    uint64_t purposes;             // and what for
+    bool is_position;              // it is part of one along a unit axis,
+    bool lacks_run;                // which has no run,
+    bool is_last;                  // and it spans the last axis of that tile
+    uint64_t masked;               // the purposes of the masks and positions that it is part of,
+    uint64_t along[TILE_MAX_RANK]; // those whose accesses run along each of its axes,
+    int cut_bits;                  // and the zero bits that a cut there should have
 } integer_note;
 
 typedef struct {
@@ -195,51 +195,68 @@ static void want_of_product(survey *s, const ir_inst *product, int bits)
     }
 }
 
+static bool divides(const ir_inst *inst)
+{
+    return inst->op == IR_DIV || inst->op == IR_QUOT;
+}
+
 static void want_of_operands(survey *s, const ir_inst *inst, int bits)
 {
-    bool divides = inst->op == IR_DIV || inst->op == IR_QUOT;
     if (inst->op == IR_MUL || inst->op == IR_MUL_SATURATE) {
         want_of_product(s, inst, bits);
-    } else if (inst->op == IR_SHL || inst->op == IR_SHR || divides) {
+    } else if (inst->op == IR_SHL || inst->op == IR_SHR || divides(inst)) {
         value_range by = s->plain[inst->operands[1]->id];
-        int64_t shift = divides ? by.zero_bits : by.min;
+        int64_t shift = divides(inst) ? by.zero_bits : by.min;
         if (by.min == by.max && shift >= 0 && shift < 16) {
             want_zero_bits(s, inst->operands[0], bits + (int)(inst->op == IR_SHL ? -shift : shift));
         }
     }
 }
 
-static void add_to_mask(survey *s, const ir_value *part, uint64_t purposes, unsigned axes, int bits)
+// `axis` is the part's along which the accesses run, or -1.
+static void add_to_mask(survey *s, const ir_value *part, uint64_t purposes, int axis, int bits)
 {
     integer_note *note = note_of(s, part);
-    s->changed |= (purposes & ~note->masked) || (axes & ~note->cut_axes) || bits > note->cut_bits;
+    uint64_t *along = axis < 0 ? &note->masked : &note->along[axis];
+    s->changed |= (purposes & ~*along) || bits > note->cut_bits;
     note->masked |= purposes;
-    note->cut_axes |= axes;
+    *along |= purposes;
     note->cut_bits = bits > note->cut_bits ? bits : note->cut_bits;
 }
 
-// A comparison matters if it cuts the run of a position, or another along the same axis.
+// A comparison matters if it cuts the run of a position, or another along the same axis. A division
+// cuts a run too, wherever its quotient changes.
+static void follow_cut(survey *s, const ir_inst *inst, const integer_note *side)
+{
+    const integer_note *mask = note_of(s, inst->results[0]);
+    const integer_note *run = note_of(s, side->run);
+    s->asking = side->run_axis >= 0 ? mask->along[side->run_axis] : 0;
+    int bits = s->asking ? mask->cut_bits : run->zero_bits;
+    if (!s->asking && !divides(inst)) {
+        s->asking = mask->masked & run->purposes << ENDS;
+    }
+    for (int i = 0; s->asking && i < 2; i++) {
+        want_zero_bits(s, inst->operands[i], bits);
+    }
+}
+
 static void follow_mask(survey *s, const ir_inst *inst)
 {
     const integer_note *mask = note_of(s, inst->results[0]);
-    for (int i = 0; ir_has_flag(inst, OP_COMPARES) && i < 2; i++) {
-        const integer_note *side = note_of(s, inst->operands[i]);
-        if (side->run) {
-            bool is_along = side->run_axis >= 0 && mask->cut_axes >> side->run_axis & 1;
-            int bits = is_along ? mask->cut_bits : note_of(s, side->run)->zero_bits;
-            s->asking = mask->masked;
-            want_zero_bits(s, inst->operands[0], bits);
-            want_zero_bits(s, inst->operands[1], bits);
+    for (int i = 0; i < (ir_has_flag(inst, OP_COMPARES) ? 2 : divides(inst)); i++) {
+        if (note_of(s, inst->operands[i])->run) {
+            follow_cut(s, inst, note_of(s, inst->operands[i]));
         }
     }
-    unsigned axes = ir_is_shaping(inst) ? 0 : mask->cut_axes;
-    for (int axis = 0; ir_is_shaping(inst) && axis < inst->results[0]->type.rank; axis++) {
-        int source = mask->cut_axes >> axis & 1 ? ir_source_axis(inst, axis) : -1;
-        axes |= source >= 0 ? 1U << source : 0;
-    }
     for (int i = 0; i < inst->operand_count; i++) {
-        if (inst->operands[i]->type.element == TILE_BOOL) {
-            add_to_mask(s, inst->operands[i], mask->masked, axes, mask->cut_bits);
+        const ir_value *part = inst->operands[i];
+        if (!part->type.rank || dtype_is_float(part->type.element)) {
+            continue;
+        }
+        add_to_mask(s, part, mask->masked, -1, mask->cut_bits);
+        for (int axis = 0; axis < inst->results[0]->type.rank; axis++) {
+            int source = ir_is_shaping(inst) ? ir_source_axis(inst, axis) : axis;
+            add_to_mask(s, part, mask->along[axis], source, mask->cut_bits);
         }
     }
 }
@@ -281,19 +298,22 @@ static void start_at_access(survey *s, const ir_inst *inst)
     note->is_position = true;
     note->is_last = spans_last_axis(position);
     note->lacks_run = !note->run && inst->access->tile_axis[axis] < 0;
-    if (note->lacks_run) {
-        return;
-    }
     int bits = __builtin_ctz(VECTOR_BYTES / dtype_bytes(ir_access_type(inst)->element));
     s->asking = (uint64_t)1 << inst->access->param % ENDS;
+    if (note->lacks_run) {
+        // Neighbours may still share a quotient, and the element that it picks.
+        add_to_mask(s, position, s->asking, note->is_last ? position->type.rank - 1 : -1, bits);
+        return;
+    }
+    int along = note->run ? note->run_axis : inst->access->tile_axis[axis];
+    add_to_mask(s, position, s->asking, along, bits);
     want_zero_bits(s, position, bits);
     s->asking <<= ENDS;
     if (inst->access->sliced >> axis & 1) {
         want_zero_bits(s, ir_access_lower(inst, axis), bits);
         want_zero_bits(s, ir_access_upper(inst, axis), bits);
     }
-    int along = note->run ? note->run_axis : inst->access->tile_axis[axis];
-    add_to_mask(s, ir_access_mask(inst), s->asking, along >= 0 ? 1U << along : 0, bits);
+    add_to_mask(s, ir_access_mask(inst), s->asking, along, bits);
 }
 
 // If `values` is NULL, all are round. A 0 is taken for a counter that has yet to start.

@@ -57,6 +57,7 @@
 #define SHORTEST_RAGGED_TILE 128
 // The least that the caches move.
 #define SECTOR_BYTES 32
+#define LINE_BYTES 128
 // The blocks of a cluster that shares its loads.
 #define TWINS 2
 // Of a ring in a loop. A dot that stays in flight holds two slots, so loading ahead takes a third.
@@ -129,10 +130,11 @@ typedef struct {
     int ragged_alignment;
     bool read_only; // nothing that the kernel writes can be read by it
     bool result_used;
-    bool is_lookup; // a gather whose neighbours mostly read one element, which any layout suits
+    bool is_lookup; // a gather whose neighbours share an element or a quotient: any layout suits
     bool is_ahead;  // a load whose result waits in registers for the next iteration
     bool stays;     // a load that ptxas must not put off, as it may one that is read-only
     bool rounds;    // a load that gives tf32 from an array of f32
+    bool fetches_lines;  // a load that brings the L2 cache whole lines, for later blocks
     bool follows_itself; // a TMA store that must wait for its last tile to land
     bool is_multicast;   // a fill of which each twin does half, for both
     gpu_transport transport;

@@ -41,7 +41,11 @@ static void put_back(LLVMValueRef *registers, const register_vector *vector, int
 const char *emit_load_opcode(const ir_inst *load)
 {
     const gpu_access *access = load->note->access;
-    return access->read_only && !access->stays ? "ld.global.nc" : "ld.global";
+    bool is_constant = access->read_only && !access->stays;
+    if (access->fetches_lines) {
+        return is_constant ? "ld.global.nc.L2::128B" : "ld.global.L2::128B";
+    }
+    return is_constant ? "ld.global.nc" : "ld.global";
 }
 
 // Whether two registers of a gather are sure to get the same element.

@@ -186,6 +186,25 @@ static void share_equal_neighbours(emitter *e, const ir_inst *inst)
     }
 }
 
+// Where remainders are known to count up, only the first of each run takes a division.
+static void count_remainders(emitter *e, const ir_inst *inst)
+{
+    const ir_value *result = inst->results[0];
+    if (inst->op != IR_MOD || !result->type.rank || dtype_is_float(result->type.element)) {
+        return;
+    }
+    const layout *in = result->place->layout;
+    for (int axis = 0; axis < in->rank; axis++) {
+        int run = run_consecutive(result, axis, e->ranges, layout_run(in, axis));
+        for (int i = 0; run > 1 && i < in->register_count; i++) {
+            coordinates part = layout_register_part(in, i);
+            int step = part.at[axis] % run;
+            part.at[axis] -= step;
+            e->values[result->id][i] = emit_plus(e, emit_register_at(e, result, &part), step);
+        }
+    }
+}
+
 void emit_elementwise(emitter *e, const ir_inst *inst)
 {
     const ir_value *result = inst->results[0];
@@ -204,6 +223,7 @@ void emit_elementwise(emitter *e, const ir_inst *inst)
         emit_elementwise_part(e, inst, NULL);
     }
     share_equal_neighbours(e, inst);
+    count_remainders(e, inst);
 }
 
 static LLVMValueRef slice_register(emitter *e, const ir_inst *inst, coordinates part)

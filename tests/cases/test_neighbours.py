@@ -39,6 +39,24 @@ def test_neighbours_that_look_up_one_element(device, index, mask, count, shift):
     assert_equal(y, wide(x) * found)
 
 
+FLIPPED = """kernel k<T = f16>(x: T[N], bias: T[_], width: i32, step: i32, first: i32) -> (y: T[N])
+    grid(cdiv(N, 1024)) {
+    let i = bid(0) as i32 * 1024 + arange(1024, i32) + first * 16;
+    let row, column = i / width, i % width;
+    store(y, [bid(0)], gather(x, [row * width + column * step], pad = 0) + gather(bias, [row % 7]));
+}"""
+
+
+@pytest.mark.parametrize("width", [8, 24, 20, 1000, 37])
+@pytest.mark.parametrize(("step", "first"), [(1, 0), (-1, 0), (2, -3)])
+def test_neighbours_that_share_a_division_by_an_argument(device, width, step, first):
+    x, bias = integers(3000, "f16"), integers(7, "f16")
+    row, column = np.divmod(np.arange(3000) + 16 * first, width)
+    at = row * width + column * step
+    expected = np.where((at >= 0) & (at < 3000), x[at % 3000], 0) + bias[row % 7]
+    assert_equal(device.run(FLIPPED, x, bias, width, step, first), expected)
+
+
 TRANSPOSE = """kernel k<T, U, BM, BN>(x: T[M, N]) -> (y: U[N, M], same: U[M, N])
     grid(cdiv(M, BM), cdiv(N, BN)) {
     let tile = load(x, [bid(0), bid(1)], [BM, BN]) as U;
@@ -56,6 +74,21 @@ def test_narrow_transposes(device, rows, columns, source, result):
     y, same = device.run(TRANSPOSE, x, U=result, BM=rows, BN=columns)
     assert_equal(y, wide(x).T)
     assert_equal(same, wide(x))
+
+
+MEASURED = """kernel k(x: f16[M, N]) -> (y: i8[N, M], sums: f32[cdiv(M, 128), cdiv(N, 128)])
+    grid(cdiv(M, 128), cdiv(N, 128)) {
+    let tile = load(x, [bid(0), bid(1)], [128, 128], pad = 0);
+    store(y, [bid(1), bid(0)], transpose(tile as i8));
+    sums[bid(0), bid(1)] = sum(tile as f32);
+}"""
+
+
+def test_a_narrow_transpose_that_is_also_summed(device):
+    x = integers((144, 128), "f16")
+    y, sums = device.run(MEASURED, x)
+    assert_equal(y, x.T)
+    assert_equal(sums, [[wide(x[:128]).sum()], [wide(x[128:]).sum()]])
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1), (2, 1, 0), (1, 0, 2)])

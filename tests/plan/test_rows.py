@@ -57,3 +57,16 @@ def test_a_matrix_keeps_its_block_and_the_wide_loads_of_a_transposed_operand():
     }"""
     text = statistics(source, "S('f32', 1024, 1024), S('f32', 1024, 1024)")
     assert "cluster" not in text and text.count("16-byte accesses") == 3
+
+
+def test_a_loop_over_all_pairs_gives_each_thread_more_of_them():
+    source = """kernel k(x: f32[N]) -> (y: f32[N]) grid(cdiv(N, 32)) {
+        let own = load(x, [bid(0)], [32]);
+        let mut total = zeros([32], f32);
+        for j in range(cdiv(N, 128)) {
+            let apart = own[:, none] - load(x, [j], [128]);
+            total += sum(apart * rsqrt(apart * apart + 1), axis = 1);
+        }
+        store(y, [bid(0)], total);
+    }"""
+    assert "  128 threads," in statistics(source, "S('f32', 65536)")

@@ -257,6 +257,8 @@ static void describe(const chooser *state, const ir_inst *inst)
         const ir_type *type = inst->op == IR_STORE ? ir_access_type(inst) : &inst->results[0]->type;
         int64_t weight = dtype_bytes(type->element) * (gpu_is_in_loop(inst) ? 16 : 1);
         weight = inst->op == IR_LOAD && inst->note->access->is_lookup ? 1 : 2 * weight;
+        // No cache joins the atomics of a thread.
+        weight += inst->op == IR_ATOMIC;
         if (class->anchor && fastest_axis_of(inst) != fastest_axis_of(class->anchor)) {
             class->across = weight > class->weight ? class->anchor : inst;
         }
@@ -354,7 +356,9 @@ static const layout *crossed_layout(const chooser *state, const tile_class *clas
 {
     const gpu_plan *plan = state->plan;
     const ir_type *type = &class->member->type;
-    int axis = type->rank == 2 && !class->reduced ? fastest_axis_of(class->anchor) : -1;
+    // A reduction of the whole tile is the same in any layout.
+    bool is_free = !class->reduced || (class->reduced == 3 && !class->scanned);
+    int axis = type->rank == 2 && is_free ? fastest_axis_of(class->anchor) : -1;
     const ir_inst *other = axis < 0 ? NULL : find_crossing(state, class);
     if (!other || ir_element_count(type) < FEWEST_CROSSED * (int64_t)plan->space.count ||
         (dtype_bytes(ir_access_type(other)->element) >= 4 &&

@@ -4,12 +4,13 @@
 #include "compiler/analysis/trends.h"
 #include "compiler/gpu/passes.h"
 
-#define LINE_BYTES 128
 // Of a ragged access: fewer neighbours go as fast one by one, and shorter rows are mostly edges.
 #define FEWEST_RAGGED 4
 #define SHORTEST_RAGGED_ROW 256
 // Of each thread: fewer strided loads cost less than a barrier.
 #define FEWEST_STRIDED 8
+// How many instructions the search for a division may look at.
+#define SEARCH_BUDGET 100
 
 typedef struct {
     gpu_plan *plan;
@@ -275,12 +276,32 @@ static bool is_lookup(const survey *state, const ir_inst *inst, int along)
     for (int axis = 0; axis < inst->access->rank && ir_access_type(inst)->rank; axis++) {
         const ir_value *position = ir_access_position(inst, axis);
         trend own = trend_along(position, along, state->ranges);
-        if (own.rises || own.length < FEWEST_RAGGED || inst->access->tile_axis[axis] == along) {
+        if (own.rises || own.length < 2 || inst->access->tile_axis[axis] == along) {
             return false;
         }
         gathers |= position->type.rank > 0;
     }
     return gathers;
+}
+
+// Whether neighbours along the axis could share a division by a number that is not a constant.
+// That saves more than coalescing a gather would.
+static bool shares_quotient(const survey *state, const ir_value *index, int along, int *budget)
+{
+    const ir_inst *inst = index->inst;
+    if (!inst || !index->type.rank || --*budget < 0 || !ir_has_flag(inst, OP_ELEMENTWISE)) {
+        return false;
+    }
+    bool shares = false;
+    if (inst->op == IR_DIV) {
+        const value_range *divisor = &state->ranges[inst->operands[1]->id];
+        shares = divisor->min != divisor->max &&
+                 run_equal(index, along, state->ranges, FEWEST_RAGGED) == FEWEST_RAGGED;
+    }
+    for (int i = 0; !shares && i < inst->operand_count; i++) {
+        shares = shares_quotient(state, inst->operands[i], along, budget);
+    }
+    return shares;
 }
 
 static void plan_access(const survey *state, ir_inst *inst)
@@ -301,6 +322,11 @@ static void plan_access(const survey *state, ir_inst *inst)
         find_vectors(state, inst, found);
     }
     found->is_lookup = found->vector == 1 && is_lookup(state, inst, found->fastest_axis);
+    bool is_narrow = found->vector * dtype_bytes(ir_access_type(inst)->element) < CHUNK_BYTES;
+    for (int axis = 0, budget = SEARCH_BUDGET; is_narrow && axis < inst->access->rank; axis++) {
+        found->is_lookup |=
+            shares_quotient(state, ir_access_position(inst, axis), found->fastest_axis, &budget);
+    }
     if (inst->op == IR_ATOMIC) {
         bool has_vectors = plan->options->target->has_vector_atomics &&
                            gpu_target_allows(plan->options->target, 81) && !found->result_used &&
@@ -442,9 +468,10 @@ static int count_adjacent(const gpu_plan *plan, const ir_inst *inst, const layou
 static bool is_repeated_and_strided(const gpu_plan *plan, const ir_inst *inst, const layout *in)
 {
     const array_facts *facts = &plan->options->facts.arrays[inst->access->param];
+    const gpu_access *access = inst->note->access;
     return inst->op == IR_LOAD && in->register_count >= FEWEST_STRIDED &&
            in->copy_mask >> LANE_BITS && !gpu_is_in_loop(inst) && facts->has_unit_axis &&
-           gpu_has_scalar_operands(inst, inst->access->rank) &&
+           access->vector == 1 && !access->is_lookup &&
            inst->access->tile_axis[facts->unit_axis] < 0;
 }
 

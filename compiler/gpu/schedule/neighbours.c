@@ -6,20 +6,29 @@
 // A longer piece of a row is as fast by itself.
 #define LONGEST_PIECE_BYTES 1024
 
-// Adds the access's bytes to the axis of the grid that leads along its rows, if just one does.
-static void weigh_access(const gpu_plan *plan, const ir_inst *inst, const unsigned *grid_axes,
-                         int64_t *weights)
+// The axis of the grid that leads along the access's rows, if just one does and each block takes no
+// more than `bytes` of a row; or -1.
+static int leading_axis(const gpu_plan *plan, const ir_inst *inst, const unsigned *grid_axes,
+                        int bytes)
 {
     const array_facts *facts = &plan->entry.facts.arrays[inst->access->param];
     const ir_type *tile = ir_access_type(inst);
     int along = facts->has_unit_axis ? inst->access->tile_axis[facts->unit_axis] : -1;
-    if (along < 0 || tile->shape[along] * dtype_bytes(tile->element) > LONGEST_PIECE_BYTES) {
-        return;
+    if (along < 0 || tile->shape[along] * dtype_bytes(tile->element) > bytes) {
+        return -1;
     }
     unsigned leading = grid_axes[ir_access_position(inst, facts->unit_axis)->id] & GRID_AXES;
-    // Scattered stores cost more than scattered loads, so a transpose follows its result.
-    if (is_power_of_two(leading)) {
-        weights[log2_ceil(leading)] += ir_tile_bytes(tile) * (inst->op == IR_STORE ? 2 : 1);
+    return is_power_of_two(leading) ? log2_ceil(leading) : -1;
+}
+
+// A load that still runs across the order takes whole lines from DRAM, for the blocks that follow.
+static void fetch_lines(const gpu_plan *plan, const unsigned *grid_axes)
+{
+    IR_WALK (inst, plan->kernel->body) {
+        if (inst->op == IR_LOAD && inst->results[0]->type.rank > 1) {
+            inst->note->access->fetches_lines =
+                leading_axis(plan, inst, grid_axes, LINE_BYTES) == plan->grid_axes[1];
+        }
     }
 }
 
@@ -35,8 +44,13 @@ void gpu_follow_rows(gpu_plan *plan)
     int64_t all = 0;
     IR_WALK (inst, body) {
         if (ir_has_flag(inst, OP_ACCESS)) {
-            weigh_access(plan, inst, grid_axes, weights);
-            all += ir_tile_bytes(ir_access_type(inst));
+            int64_t bytes = ir_tile_bytes(ir_access_type(inst));
+            int axis = leading_axis(plan, inst, grid_axes, LONGEST_PIECE_BYTES);
+            // Scattered stores cost more than scattered loads, so a transpose follows its result.
+            if (axis >= 0) {
+                weights[axis] += bytes * (inst->op == IR_STORE ? 2 : 1);
+            }
+            all += bytes;
         }
     }
     int first = weights[2] > weights[1] ? 2 : 1;
@@ -46,4 +60,5 @@ void gpu_follow_rows(gpu_plan *plan)
         }
         plan->grid_axes[0] = first;
     }
+    fetch_lines(plan, grid_axes);
 }

@@ -10,6 +10,10 @@
 #define MOST_TINY_WORDS 20
 // The elements of a row that is reduced. A longer one is faster in a cluster of two small blocks.
 #define MOST_IN_ONE_BLOCK 24576
+// In a loop that spreads what it loads: the elements of its largest tile for each that it loads,
+// and for each thread.
+#define FEWEST_PAIRS 8
+#define PAIRS_EACH 32
 
 typedef struct {
     const ir_value *largest; // of the tiles in registers
@@ -21,6 +25,7 @@ typedef struct {
     bool is_elementwise, reduces_rows;
     int own_loads; // of such tiles, that no other block loads
     bool is_slow_to_address;
+    bool gathers;
     bool needs_one_block;
     const ir_type *heaviest, *heaviest_in_loop; // of the tiles that are accessed
 } demands;
@@ -30,8 +35,12 @@ static bool is_larger(const ir_value *a, const ir_value *b)
     return !b || ir_element_count(&a->type) > ir_element_count(&b->type);
 }
 
+// Of equals, the one with more elements.
 static const ir_type *heavier(const ir_type *a, const ir_type *b)
 {
+    if (b && ir_tile_bytes(a) == ir_tile_bytes(b)) {
+        return ir_element_count(a) > ir_element_count(b) ? a : b;
+    }
     return !b || ir_tile_bytes(a) > ir_tile_bytes(b) ? a : b;
 }
 
@@ -100,6 +109,8 @@ static demands find_demands(const gpu_plan *plan)
         }
         if (ir_has_flag(inst, OP_ACCESS) && ir_access_type(inst)->rank) {
             found.heaviest = heavier(ir_access_type(inst), found.heaviest);
+            found.gathers |=
+                inst->op == IR_LOAD && !gpu_has_scalar_operands(inst, inst->access->rank);
             found.is_slow_to_address |= is_slow_to_address(plan, inst);
             if (gpu_is_in_loop(inst)) {
                 found.heaviest_in_loop = heavier(ir_access_type(inst), found.heaviest_in_loop);
@@ -159,11 +170,17 @@ static int warps_for_streaming(const gpu_plan *plan, const demands *found, int64
     const ir_type *paced = found->crosses_in_loop && found->heaviest_in_loop
                                ? found->heaviest_in_loop
                                : found->heaviest;
+    // Such a loop over all pairs of what it loads is bound by arithmetic, and each thread's share
+    // of that is cheaper if it is large.
+    if (found->crosses_in_loop && found->heaviest_in_loop &&
+        elements >= FEWEST_PAIRS * ir_element_count(paced)) {
+        return clamp_warps(elements / WARP_SIZE / PAIRS_EACH, 1, 8);
+    }
     int bytes = paced ? dtype_bytes(paced->element) : 1;
     int each = vectors * 16 / (bytes < 2 ? 2 : bytes);
     int warps = clamp_warps(elements / WARP_SIZE / each, 1, 8);
     // Two warps with so little to move end sooner than the GPU starts the next, and one is packed.
-    if (warps == 2 && !found->crosses_threads && !found->heaviest_in_loop &&
+    if (warps == 2 && !found->crosses_threads && !found->heaviest_in_loop && !found->gathers &&
         elements * bytes <= MOST_PACKED_BYTES) {
         warps = 1;
     }

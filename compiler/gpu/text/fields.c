@@ -97,6 +97,7 @@ static const record_type access_record = {.name = "access", FIELDS(
     FIELD(is_ahead),
     FIELD(stays),
     FIELD(rounds),
+    FIELD(fetches_lines),
     FIELD(follows_itself),
     FIELD(is_multicast),
     FIELD(layout),

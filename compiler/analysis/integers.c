@@ -21,16 +21,16 @@
 // What is known and wanted of a value.
 typedef struct {
     const ir_value *value;
-    const ir_value *run;           // the `arange` that it has as a term, if any,
-    int run_axis;                  // and the axis along which that now lies, or -1
-    int zero_bits;                 // wanted of it, apart from its run,
-    uint64_t purposes;             // and what for
-    bool is_position;              // it is part of one along a unit axis,
-    bool lacks_run;                // which has no run,
-    bool is_last;                  // and it spans the last axis of that tile
-    uint64_t masked;               // the purposes of the masks and positions that it is part of,
-    uint64_t along[TILE_MAX_RANK]; // those whose accesses run along each of its axes,
-    int cut_bits;                  // and the zero bits that a cut there should have
+    const ir_value *run; // the `arange` that it has as a term, if any,
+    int run_axis;        // and the axis along which that now lies, or -1
+    int zero_bits;       // wanted of it, apart from its run,
+    uint64_t purposes;   // and what for
+    bool is_position;    // it is part of one along a unit axis,
+    bool lacks_run;      // which has no run,
+    bool is_last;        // and it spans the last axis of that tile
+    uint64_t masked;     // the purposes of the masks and positions that it is part of,
+    uint64_t *along;     // if any, those whose accesses run along each of its axes,
+    int cut_bits;        // and the zero bits that a cut there should have
 } integer_note;
 
 typedef struct {
@@ -217,6 +217,9 @@ static void want_of_operands(survey *s, const ir_inst *inst, int bits)
 static void add_to_mask(survey *s, const ir_value *part, uint64_t purposes, int axis, int bits)
 {
     integer_note *note = note_of(s, part);
+    if (!note->along) {
+        note->along = ARENA_NEW(&s->kernel->context->memory, uint64_t, TILE_MAX_RANK);
+    }
     uint64_t *along = axis < 0 ? &note->masked : &note->along[axis];
     s->changed |= (purposes & ~*along) || bits > note->cut_bits;
     note->masked |= purposes;

@@ -1,5 +1,6 @@
 // Streams, events, and graphs that are captured from a stream.
 #include <stdlib.h>
+#include <time.h>
 
 #include "tests/sim/driver.h"
 
@@ -348,7 +349,8 @@ CUresult cuEventRecord(event *recorded, stream *queue)
     if (!object_exists(recorded, OBJECT_EVENT) || object_owner(recorded) != context_of(queue)) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    *recorded = (event){recorded->flags, true, is_capturing(queue), seconds_now()};
+    *recorded =
+        (event){recorded->flags, true, is_capturing(queue), (double)clock() / CLOCKS_PER_SEC};
     return CUDA_SUCCESS;
 }
 
@@ -372,7 +374,8 @@ static bool has_time(const event *timed)
            !(timed->flags & DISABLE_TIMING);
 }
 
-// The time that the simulation took, which says nothing about a GPU.
+// The processor's time for the simulation. It says nothing about a GPU, but a busy machine leaves
+// it alone, so tuning finds the same winners.
 CUresult cuEventElapsedTime(float *milliseconds, event *start, event *end)
 {
     DRIVER_CALL(NEEDS_INIT);

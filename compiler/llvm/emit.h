@@ -331,7 +331,7 @@ void emit_shape(emitter *e, const ir_inst *inst);
 void emit_prefetch(emitter *e, const ir_inst *inst);
 void emit_load(emitter *e, const ir_inst *inst);
 void emit_store(emitter *e, const ir_inst *inst);
-const char *emit_load_opcode(const ir_inst *load);
+const char *emit_load_opcode(emitter *e, const ir_inst *load);
 const char *emit_store_opcode(const emitter *e, const ir_inst *store);
 void emit_ragged_load(emitter *e, const ir_inst *inst);
 // Finishes the ragged loads that cannot wait until after this instruction.

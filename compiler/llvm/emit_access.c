@@ -38,11 +38,12 @@ static void put_back(LLVMValueRef *registers, const register_vector *vector, int
     }
 }
 
-const char *emit_load_opcode(const ir_inst *load)
+const char *emit_load_opcode(emitter *e, const ir_inst *load)
 {
     const gpu_access *access = load->note->access;
     bool is_constant = access->read_only && !access->stays;
     if (access->fetches_lines) {
+        llvm_require_ptx(e->unit, 74);
         return is_constant ? "ld.global.nc.L2::128B" : "ld.global.L2::128B";
     }
     return is_constant ? "ld.global.nc" : "ld.global";
@@ -69,7 +70,7 @@ static bool load_alike(const emitter *e, const array_site *site, const register_
 static void load_vectors(emitter *e, const array_site *site, int widest, LLVMValueRef *registers)
 {
     const ir_inst *inst = site->inst;
-    const char *opcode = emit_load_opcode(inst);
+    const char *opcode = emit_load_opcode(e, inst);
     vector_list list = emit_find_vectors(e, site, widest);
     for (const register_vector *vector = list.items; vector < list.items + list.count; vector++) {
         if (list.width == 1 && vector > list.items && load_alike(e, site, vector - 1, vector)) {

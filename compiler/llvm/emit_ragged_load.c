@@ -41,7 +41,7 @@ static void read_words(emitter *e, const ragged_access *job, LLVMValueRef guard,
     LLVMValueRef pad[MOST_VECTOR];
     fill_with_pad(e, job, pad);
     ragged_pack(e, job, pad, to);
-    emit_read(e, emit_load_opcode(job->site.inst), guard, at, TILE_U32, to, count);
+    emit_read(e, emit_load_opcode(e, job->site.inst), guard, at, TILE_U32, to, count);
 }
 
 // The bytes of the part that is read beside a chunk.
@@ -101,7 +101,7 @@ static void mend_words(emitter *e, const ragged_access *job, const ragged_vector
     for (int i = 0; i < ragged_length(job, vector); i++) {
         LLVMValueRef moves = ragged_moves(e, job, vector, row, i, i + 1);
         elements[i] = emit_select(e, moves, elements[i], pad);
-        emit_read(e, emit_load_opcode(job->site.inst), emit_and(e, moves, is_narrow),
+        emit_read(e, emit_load_opcode(e, job->site.inst), emit_and(e, moves, is_narrow),
                   ragged_element(job, vector, i), job->type, &elements[i], 1);
     }
     ragged_pack(e, job, elements, mended);

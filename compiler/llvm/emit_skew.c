@@ -140,7 +140,7 @@ static void copy_from_within(emitter *e, const ir_inst *inst, const chunked_row 
         LLVMValueRef has = emit_compare(e, LLVMIntSLE, first, at);
         has = emit_and(e, has, emit_compare(e, LLVMIntSGT, end, at));
         elements[at / bytes] = elements[0];
-        emit_read(e, emit_load_opcode(inst), has, (address){cut->from.base, at}, type,
+        emit_read(e, emit_load_opcode(e, inst), has, (address){cut->from.base, at}, type,
                   &elements[at / bytes], 1);
     }
     emit_write(e, "st.shared", emit_true(e), cut->to, type, elements, CHUNK_BYTES / bytes);

@@ -65,6 +65,13 @@ def test_examples_assemble_cleanly(source, arch, tmp_path):
 
 
 @needs_ptxas
+@pytest.mark.parametrize("arch", ["sm_80", "sm_86"])
+def test_a_load_of_whole_lines_raises_the_version_of_ptx(arch, tmp_path):
+    assemble(EXAMPLES / "basics/transpose.tile", arch, tmp_path, "-DT=f16", "-DTILE=32")
+    assert "L2::128B" in (tmp_path / "kernel.ptx").read_text()
+
+
+@needs_ptxas
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
 def test_examples_assemble_for_the_other_gpus(source, tmp_path, pytestconfig):
     """Each takes the next of them, or with --thorough all."""
